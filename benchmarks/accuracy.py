@@ -11,8 +11,7 @@ from benchmarks.harness import heading, line
 from benchmarks.library import river_text
 from benchmarks.peers import River
 from streamnb import NaiveBayes
-from streamnb.evaluate import tally
-from streamnb.evaluate.metrics import Metrics
+from streamnb.metrics.scorecard import Metrics
 
 TABLES = "credit-g", "sick", "mushroom", "telco-churn", "weather", "elec2", "adult", "letter"
 TEXTS = "sms-spam", "banking77"
@@ -54,7 +53,7 @@ def score(model, rows):
     for x, y in rows:
         if y in seen:
             proba = model.predict_proba_one(x) or {y: 0.0, "": 1.0}
-            metrics.record_answer(proba, max(proba, key=proba.get), y, tally.LATE)
+            metrics.record_answer(proba, max(proba, key=proba.get), y)
         seen.add(y)
         model.learn_one(x, y)
     return metrics.headline()

@@ -10,7 +10,7 @@ from benchmarks import data
 from benchmarks.harness import assert_close, in_turns, rates, ratio, ratio_heading, timer
 from benchmarks.peers import River, Sklearn
 from streamnb import NaiveBayes
-from streamnb.evaluate.metrics import Metrics
+from streamnb.metrics.scorecard import Metrics
 
 RIVER_FLOOR = 1e-3
 """How far river's probabilities may be from the textbook's, as it adds 1e-9 to each density."""
@@ -20,7 +20,7 @@ def learn(model, rows):
     for x, y in rows:
         model.learn_one(x, y)
     if isinstance(model, NaiveBayes):
-        model.engine.flush()
+        assert model.learned  # Which also learns the rows that wait.
     return model
 
 
@@ -139,9 +139,7 @@ def weighted():
     rows = data.pairs(X, y)
 
     def scored_batch():
-        model = NaiveBayes(weighted=True)
-        model.engine.observer = Metrics().record
-        model.learn_many(X, y)
+        Metrics().record(NaiveBayes(weighted=True).score_then_learn(X, y))
 
     theirs, by_row, in_batch = len(rows) / in_turns(
         timer(lambda: alternate(forest.ARFClassifier(seed=1), rows)),

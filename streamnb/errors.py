@@ -8,6 +8,18 @@ class StreamNBError(Exception):
 class InvalidRow(StreamNBError, ValueError):
     """A row, label, weight or message was refused, and nothing changed."""
 
+    def __init__(self, reason: str, row: int | None = None) -> None:
+        super().__init__(reason if row is None else f"row {row}: {reason}")
+        self.reason, self.row = reason, row
+
+
+class NeverLearned(InvalidRow):
+    """A row cannot be unlearned. `feature` shows it, unless it is the class that does."""
+
+    def __init__(self, reason: str, feature: str = "") -> None:
+        super().__init__(reason)
+        self.feature = feature
+
 
 class InvalidConfig(StreamNBError, ValueError):
     """A setting is wrong, or does not fit the model that it was given to."""
@@ -15,6 +27,10 @@ class InvalidConfig(StreamNBError, ValueError):
 
 class InvalidSnapshot(StreamNBError, ValueError):
     """A snapshot is truncated, altered, foreign or of a newer format."""
+
+
+class NewerSnapshot(InvalidSnapshot):
+    """A later release wrote the snapshot."""
 
 
 class InvalidFile(StreamNBError, ValueError):

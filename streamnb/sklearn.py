@@ -17,10 +17,9 @@ from sklearn.utils.validation import (
 )
 
 from streamnb.errors import InvalidRow
-from streamnb.model import frames
 from streamnb.model.classifier import NaiveBayes
-from streamnb.model.kernels.layout import JOINT, PREDICT
 from streamnb.model.options import DefaultKind, TextModel
+from streamnb.model.rows import frames
 from streamnb.model.values import Kind, text_of
 
 
@@ -87,14 +86,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        scored, columns = self._score(X, PREDICT)
+        scored, columns = self._score(X, joint=False)
         return self.classes_[columns[scored.choices]]  # type: ignore[no-any-return]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        return self._by_class(X, PREDICT, absent=0.0)
+        return self._by_class(X, joint=False)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
-        joint = self._by_class(X, PREDICT | JOINT, absent=-np.inf)
+        joint = self._by_class(X, joint=True)
         ruled_out = np.isneginf(joint).all(axis=1)
         with np.errstate(divide="ignore"):
             if ruled_out.any():
@@ -119,17 +118,17 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             X = np.asarray(X)
         return X if isinstance(names, range) else frames.from_matrix(names, X)
 
-    def _score(self, X: Any, steps: int) -> tuple[Any, NDArray[np.intp]]:
+    def _score(self, X: Any, joint: bool) -> tuple[Any, NDArray[np.intp]]:
         check_is_fitted(self)
-        scored = self.model_.engine.score_batch(self._rows(X, reset=False), steps)
+        scored = self.model_.answer_many(self._rows(X, reset=False), joint=joint)
         if not scored.labels:
             raise InvalidRow("nothing was learned, because every sample weight was zero")
         places = {text_of(label, "a label"): i for i, label in enumerate(self.classes_)}
         return scored, np.array([places[text_of(label, "a label")] for label in scored.labels])
 
-    def _by_class(self, X: Any, steps: int, absent: float) -> NDArray[np.float64]:
-        scored, columns = self._score(X, steps)
-        values = np.full((len(scored.values), len(self.classes_)), absent)
+    def _by_class(self, X: Any, joint: bool) -> NDArray[np.float64]:
+        scored, columns = self._score(X, joint)
+        values = np.full((len(scored.values), len(self.classes_)), -np.inf if joint else 0.0)
         values[:, columns] = scored.values
         return values
 

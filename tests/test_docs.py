@@ -19,9 +19,9 @@ from typer.main import get_command
 
 from streamnb import Client, NaiveBayes
 from streamnb.cli.app import app
-from streamnb.wire.config import ModelConfig, StreamLimits
+from streamnb.config import ModelConfig, StreamLimits
 from streamnb.wire.keys import DEFAULT_URL
-from streamnb.wire.schema import schema
+from streamnb.wire.messages import json_schema
 from tests.rows import assert_same_statistics, learned, mixed_rows, split
 
 ROOT = Path(__file__).parents[1]
@@ -106,7 +106,7 @@ def test_links_lead_somewhere():
 
 
 def test_the_published_schema_is_the_messages_own():
-    assert json.loads((ROOT / "docs/messages.schema.json").read_text()) == schema()
+    assert json.loads((ROOT / "docs/messages.schema.json").read_text()) == json_schema()
 
 
 def test_the_example_config_makes_a_model():

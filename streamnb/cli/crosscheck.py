@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamnb.cli.options import File, with_reading
-from streamnb.cli.terminal import console, counted, file_progress, say, table, warn_if_compiling
+from streamnb.cli.terminal import console, counted, file_progress, say, table
 from streamnb.files.reading import Reading
 from streamnb.model.values import printable
 
@@ -25,7 +25,6 @@ def crosscheck(
     with Dataset(file, reading) as dataset:
         from streamnb.evaluate import crosscheck as checking
 
-        warn_if_compiling()
         with file_progress("learning") as watched:
             outcome = checking.crosscheck(watched(dataset), rows)
     for remark in dataset.remarks():

@@ -17,12 +17,7 @@ import typer
 
 from streamnb.cli.crosscheck import print_outcome
 from streamnb.cli.options import with_reading
-from streamnb.cli.terminal import (
-    console,
-    say,
-    table,
-    warn_if_compiling,
-)
+from streamnb.cli.terminal import console, say, table
 from streamnb.errors import (
     StreamNBError,
 )
@@ -62,14 +57,13 @@ def demo(
             chunks = list(_first_chunks(dataset))
 
         from streamnb.client.blocking import Client
+        from streamnb.config import ModelConfig
         from streamnb.evaluate.crosscheck import crosscheck
         from streamnb.service.embedded import embedded_redis, worker_thread
         from streamnb.service.settings import WorkerSettings
-        from streamnb.wire.config import ModelConfig
 
         server_name, server = embedded_redis()
         _heading(f"1. Starting a private {server_name} and a worker")
-        warn_if_compiling()
         url = stack.enter_context(server)
         settings = WorkerSettings(config=ModelConfig(features=dataset.kinds))
         stack.enter_context(worker_thread(url, DEFAULT_MODEL, settings=settings))
@@ -132,7 +126,7 @@ def _feed(client: "Client", chunks: list[Any]) -> None:
 
 
 def _predict(client: "Client", chunk: Any) -> dict[str, Any]:
-    from streamnb.model.frames import as_list, rows_of
+    from streamnb.model.rows.frames import as_list, rows_of
 
     last = chunk.cut(max(len(chunk.rows) - 3, 0))
     lines = [["label", "answer", "most telling", "probability"]]

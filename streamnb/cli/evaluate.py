@@ -6,15 +6,7 @@ from typing import Annotated
 import typer
 
 from streamnb.cli.options import AsJson, ConfigFile, File, with_reading
-from streamnb.cli.terminal import (
-    console,
-    counted,
-    file_progress,
-    print_json,
-    say,
-    table,
-    warn_if_compiling,
-)
+from streamnb.cli.terminal import console, counted, file_progress, print_json, say, table
 from streamnb.errors import InvalidConfig
 from streamnb.files.reading import Reading
 
@@ -42,9 +34,9 @@ def evaluate(
     ] = None,
 ) -> None:
     """Backtest on a file, without Redis: predict each row, then learn it."""
+    from streamnb.config import ModelConfig
     from streamnb.files.dataset import Dataset
     from streamnb.model.container import write_atomically
-    from streamnb.wire.config import ModelConfig
 
     settings = ModelConfig.read(config) if config else ModelConfig()
     chosen = "weighted" if weighted or settings.weighted else "plain"
@@ -55,13 +47,12 @@ def evaluate(
     with Dataset(file, reading, settings.features) as dataset:
         from streamnb.evaluate.backtest import Run, backtest, scoreboard
 
-        warn_if_compiling()
         runs = {
             name: Run(settings.model_copy(update={"weighted": name == "weighted"}), delay)
             for name in names
         }
         with file_progress("evaluating") as watched:
-            backtest(watched(dataset), list(runs.values()), settings.limits.id_window)
+            backtest(watched(dataset), list(runs.values()))
     for remark in dataset.remarks():
         say(remark)
     if as_json:

@@ -22,7 +22,7 @@ def health(
     """Exit with 0 if a worker's loop has shown life in the last few seconds."""
     from streamnb.client.conversation import Conversation
 
-    names = client.perform(Conversation.view).workers
+    names = client.perform(Conversation.facts).workers
     alive = [name for name in names if not here or name.startswith(f"{socket.gethostname()}:")]
     if not alive:
         raise NoWorker(

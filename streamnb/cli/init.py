@@ -30,7 +30,7 @@ def _quoted(text: object) -> str:
 def init(reading: Reading, file: File) -> None:
     """Print a model.toml with the kinds that a file's columns seem to have."""
     from streamnb.files.dataset import Dataset
-    from streamnb.model.frames import as_list, rows_of
+    from streamnb.model.rows.frames import as_list, rows_of
     from streamnb.model.values import plain, text_of
 
     with Dataset(file, reading) as dataset:

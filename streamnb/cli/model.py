@@ -48,7 +48,7 @@ def configure(
     client: "Client", file: Annotated[Path, typer.Argument(metavar="model.toml")], yes: Yes = False
 ) -> None:
     """Change the model's settings, on every worker at the same position."""
-    from streamnb.wire.config import ModelConfig
+    from streamnb.config import ModelConfig
 
     config, status = ModelConfig.read(file), client.status()
     text_model = (status["config"] or config.model_dump())["text_model"]

@@ -62,7 +62,7 @@ def _predict_file(
     client: "Client", file: str, reading: Reading, after: str | None, explain: bool
 ) -> None:
     from streamnb.files.dataset import Dataset
-    from streamnb.model.frames import rows_of
+    from streamnb.model.rows.frames import rows_of
 
     client.wait(after or "0-0", client.timeout)
     if not (kinds := client.status()["features"]):

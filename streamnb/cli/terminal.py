@@ -136,10 +136,3 @@ def file_progress(
                 advance(dataset.source.bytes_read(), dataset.source.size)
 
         yield watched
-
-
-def warn_if_compiling() -> None:
-    from streamnb.model.kernels.jit import COMPILING, is_cached
-
-    if not is_cached():
-        say(COMPILING)

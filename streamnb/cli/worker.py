@@ -44,9 +44,9 @@ def worker(
 ) -> None:
     """Learn from the log and answer requests, until SIGTERM or Ctrl-C."""
     given = locals()
+    from streamnb.config import ModelConfig
     from streamnb.service.launch import serve
     from streamnb.service.settings import WorkerSettings
-    from streamnb.wire.config import ModelConfig
 
     values = {name: given[name] for name in WorkerSettings.model_fields if name in given}
     settings = WorkerSettings.checked(values | {"config": config and ModelConfig.read(config)})

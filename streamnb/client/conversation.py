@@ -16,10 +16,10 @@ import msgspec
 from streamnb.errors import InvalidConfig, InvalidRow, NoWorker, RedisUnavailable, RequestFailed
 from streamnb.wire.address import Address, NotReady
 from streamnb.wire.encoding import dumps
+from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Command
 from streamnb.wire.scripts import script
-from streamnb.wire.view import View
 
 T = TypeVar("T")
 Step: TypeAlias = list[Command] | float
@@ -72,8 +72,8 @@ class Conversation:
     def run(self, name: str, *arguments: str | bytes | int | float) -> Steps[Any]:
         return (yield [script(name, self.keys, *arguments)])[0]
 
-    def view(self) -> Steps[View]:
-        return View((yield from self.run("view")))
+    def facts(self) -> Steps[RedisFacts]:
+        return RedisFacts((yield from self.run("facts")))
 
     def request(
         self, message: dict[str, Any], *fields: str | bytes, timeout: float | None = None
@@ -94,12 +94,12 @@ class Conversation:
                 entry, found = yield [send, pop]
         if not found:
             yield [("XDEL", keys.requests, entry)]
-            raise self.no_worker((yield from self.view()))
+            raise self.no_worker((yield from self.facts()))
         reply: bytes = found[1]
         if reply.startswith(b'{"error":'):
             error = msgspec.json.decode(reply)["error"]
             if error["code"] == "bad_row":
-                raise InvalidRow(error["message"])
+                raise InvalidRow(error.get("reason", error["message"]), error.get("row"))
             raise RequestFailed(error["message"], error["code"])
         return reply
 
@@ -108,9 +108,9 @@ class Conversation:
             (yield from self.request({"after": after}, "ask", what, timeout=timeout))
         )
 
-    def no_worker(self, view: View) -> NoWorker:
+    def no_worker(self, facts: RedisFacts) -> NoWorker:
         model, address = self.keys.model, self.target.address
-        if view.workers:
+        if facts.workers:
             return NoWorker(
                 f"no worker for model {model!r} answered in time; `streamnb status` shows the load"
             )

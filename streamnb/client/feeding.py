@@ -11,9 +11,8 @@ from streamnb.client.managing import change, status
 from streamnb.errors import InvalidFile, NoWorker
 from streamnb.files.dataset import Chunk, Dataset
 from streamnb.model.values import Kind, shown
-from streamnb.wire.batches import event_parts
+from streamnb.wire.batches import FeedProgress, event_parts
 from streamnb.wire.encoding import encode
-from streamnb.wire.progress import Progress
 
 Opener = Callable[[Mapping[str, Kind]], Dataset]
 """Opens the file, given the kinds that the model's settings fix."""
@@ -60,7 +59,7 @@ class _Feed:
         self.c, self.dataset, self.fed, self.live_kinds = c, dataset, fed, live_kinds
         self.file = ""
         """Named by its first row, so that a copy, or the same file grown, is recognised."""
-        self.stored, self.done = "", Progress()
+        self.stored, self.done = "", FeedProgress()
         self.digest, self.rows = hashlib.sha256(), 0
         self.declared: dict[str, Kind] = {}
 
@@ -82,16 +81,16 @@ class _Feed:
             encode([names, self.dataset.label_column]) + first.content()
         ).hexdigest()[:32]
         stored = yield from self.c.call(("HGET", self.c.keys.key("feeds"), self.file))
-        self.stored, self.done = (stored or b"").decode(), Progress.parse(stored)
+        self.stored, self.done = (stored or b"").decode(), FeedProgress.parse(stored)
         if again:
-            self.done = Progress(run=max(self.done.run + 1, (yield from self.c.view()).now))
+            self.done = FeedProgress(run=max(self.done.run + 1, (yield from self.c.facts()).now))
         self.fed.skipped = max(self.done.rows - self.fed.sent, 0)
 
-    def _pass(self, chunk: Chunk) -> Progress:
+    def _pass(self, chunk: Chunk) -> FeedProgress:
         self.rows += len(chunk.rows)
         if self.file:
             self.digest.update(chunk.content())
-        return Progress(self.done.run, self.rows, self.digest.hexdigest()[:32])
+        return FeedProgress(self.done.run, self.rows, self.digest.hexdigest()[:32])
 
     def _past_fed_rows(self, chunk: Chunk) -> Chunk:
         count = max(self.done.rows - self.rows, 0)
@@ -143,10 +142,10 @@ class _Feed:
 
 def wait_for_end(c: Conversation, grace: float) -> Steps[None]:
     """Wait until the whole log is learned, if a worker is alive or comes within `grace` seconds."""
-    view = yield from c.view()
+    facts = yield from c.facts()
     with contextlib.suppress(NoWorker):
-        if not view.workers:
-            return (yield from wait(c, view.last, grace))
-    if not (view := (yield from c.view())).workers:
-        raise c.no_worker(view)
-    yield from wait(c, view.last)
+        if not facts.workers:
+            return (yield from wait(c, facts.last, grace))
+    if not (facts := (yield from c.facts())).workers:
+        raise c.no_worker(facts)
+    yield from wait(c, facts.last)

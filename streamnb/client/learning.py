@@ -1,6 +1,5 @@
 """Operations that teach the model and ask it."""
 
-import re
 import time
 from typing import Any
 
@@ -48,13 +47,13 @@ def _wait_for_room(c: Conversation) -> Steps[int]:
     started = alive = time.monotonic()
     while (sent := _sent_if_room((yield from c.call(_usage(c))))) is None:
         if time.monotonic() - alive > 1:
-            view = yield from c.view()
-            if view.position == view.last:  # The count is too high, and nothing really waits.
-                return view.number("sent")
-            if view.workers:
+            facts = yield from c.facts()
+            if facts.position == facts.last:  # The count is too high, and nothing really waits.
+                return facts.number("sent")
+            if facts.workers:
                 alive = time.monotonic()
             elif time.monotonic() - alive > 1 + c.timeout:
-                raise NoWorker(f"the log is full and {c.no_worker(view)}")
+                raise NoWorker(f"the log is full and {c.no_worker(facts)}")
         yield min(0.25, 0.002 + (time.monotonic() - started) / 4)
     return sent
 
@@ -96,7 +95,7 @@ def learn_many(c: Conversation, X: Any, y: Any, w: Any = None, *, ids: Any = Non
             done += rows
     except NoWorker as error:
         raise NoWorker(f"{error}; the first {done:,} rows were sent") from None
-    return position or (yield from c.view()).last
+    return position or (yield from c.facts()).last
 
 
 def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[None]:
@@ -111,17 +110,18 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
         except (NoWorker, RequestFailed) as error:
             if isinstance(error, RequestFailed) and error.code != "behind":
                 raise
-            view = yield from c.view()
-        if view.workers:
+            facts = yield from c.facts()
+        if facts.workers:
             alive = time.monotonic()
-            if position_of(view.last) < position_of(position):
+            if position_of(facts.last) < position_of(position):
                 raise RequestFailed(
-                    f"the log ends at {view.last}, so it has lost or never had {position}", "behind"
+                    f"the log ends at {facts.last}, so it lost or never had {position}",
+                    "behind",
                 )
         if (
             timeout is not None and time.monotonic() - started >= timeout
         ) or time.monotonic() - alive > c.timeout:
-            raise c.no_worker(view)
+            raise c.no_worker(facts)
 
 
 def predict(
@@ -146,11 +146,11 @@ def predict_many(c: Conversation, X: Any, *, after: str | None = None) -> Steps[
     for field, data, _ in request_parts(X):
         try:
             answers.add_reply((yield from c.request({"after": after}, field, data)))
-        except InvalidRow as error:  # The worker numbers rows within the part that it got.
-            message = re.sub(
-                r"^row (\d+)", lambda row: f"row {int(row[1]) + len(answers)}", str(error)
-            )
-            raise InvalidRow(message) from None
+        except InvalidRow as error:
+            if error.row is None:
+                raise
+            # The worker numbers rows within the part that it got.
+            raise InvalidRow(error.reason, len(answers) + error.row) from None
     return answers
 
 
@@ -171,8 +171,8 @@ def _settle(c: Conversation, id: str, y: Any) -> Steps[str | None]:
     if isinstance(result, bytes):
         return result.decode() or None
     while (yield from c.call(("XRANGE", c.keys.labels, result[0], result[0]))):
-        if not (yield from c.view()).workers:
+        if not (yield from c.facts()).workers:
             return None
         yield 0.005
     is_early = yield from c.call(("HEXISTS", c.keys.key("early"), id))
-    return None if is_early else (yield from c.view()).last
+    return None if is_early else (yield from c.facts()).last

@@ -12,13 +12,13 @@ from streamnb.client.learning import wait
 from streamnb.errors import InvalidConfig, InvalidSnapshot, NoWorker, RequestFailed
 from streamnb.model.values import shown
 from streamnb.wire.encoding import encode, paired
+from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import KEY_NAMES, START, position_of
 from streamnb.wire.scripts import script
-from streamnb.wire.view import View
 
 if TYPE_CHECKING:
+    from streamnb.config import ModelConfig
     from streamnb.model.classifier import NaiveBayes
-    from streamnb.wire.config import ModelConfig
 
 _NOTHING_YET: dict[str, Any] = {
     **dict.fromkeys(("learned", "rejected", "duplicates", "lost"), 0),
@@ -30,8 +30,8 @@ _NOTHING_YET: dict[str, Any] = {
 
 def _summary(c: Conversation) -> Steps[dict[str, Any]]:
     """A live worker's figures, or else those of the newest checkpoint."""
-    view = yield from c.view()
-    for after, patience in ((view.last, 0.5), (None, 1.0)) if view.workers else ():
+    facts = yield from c.facts()
+    for after, patience in ((facts.last, 0.5), (None, 1.0)) if facts.workers else ():
         try:
             return dict((yield from c.ask("status", after, patience)))
         except RequestFailed:
@@ -45,41 +45,41 @@ def _summary(c: Conversation) -> Steps[dict[str, Any]]:
         "drifts": [],
         "refusals": {},
     }
-    return dict(json.loads(view.text("summary") or "null") or _NOTHING_YET | empty)
+    return dict(json.loads(facts.text("summary") or "null") or _NOTHING_YET | empty)
 
 
 def status(c: Conversation) -> Steps[dict[str, Any]]:
     """The model's counts, metrics and health, as `streamnb status --json` prints them."""
     summary, keys = (yield from _summary(c)), c.keys
     reply, dead, unsettled, waiting, early = yield [
-        script("view", keys, summary["position"], summary["consumed"]),
+        script("facts", keys, summary["position"], summary["consumed"]),
         *(("XLEN", stream) for stream in (keys.dead, keys.labels)),
         *(("ZCARD", keys.key(name)) for name in ("waiting_since", "early_since")),
     ]
-    view = View(reply)
+    facts = RedisFacts(reply)
     checkpoint = {
-        "position": view.position,
-        "age_seconds": view.checkpoint_age,
-        "bytes": view.number("size"),
+        "position": facts.position,
+        "age_seconds": facts.checkpoint_age,
+        "bytes": facts.number("size"),
     }
     consumed = summary.pop("consumed")
     del summary["refusals"]
     return {
         "model": keys.model,
         **summary,
-        "backlog": view.added
-        - (0 if view.verdict == "replaced" else min(consumed, view.added))
+        "backlog": facts.added
+        - (0 if facts.verdict == "replaced" else min(consumed, facts.added))
         + unsettled,
-        "lag_seconds": max(view.now - position_of(view.following)[0], 0) / 1000
-        if view.following
+        "lag_seconds": max(facts.now - position_of(facts.following)[0], 0) / 1000
+        if facts.following
         else 0.0,
-        "workers": [{"name": name, **report} for name, report in sorted(view.workers.items())],
-        "checkpoint": checkpoint if view.origin else None,
+        "workers": [{"name": name, **report} for name, report in sorted(facts.workers.items())],
+        "checkpoint": checkpoint if facts.origin else None,
         "dead_letters": dead,
-        "dead_letters_dropped": view.number("dead_dropped"),
+        "dead_letters_dropped": facts.number("dead_dropped"),
         "waiting_predictions": waiting,
         "waiting_labels": early,
-        "expired": view.number("expired"),
+        "expired": facts.number("expired"),
     }
 
 
@@ -92,12 +92,12 @@ def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
                 f"there is no snapshot {shown(id)}; `streamnb snapshot list` shows them"
             )
         return bytes(data)
-    view = yield from c.view()
-    if not view.following and view.origin:
+    facts = yield from c.facts()
+    if not facts.following and facts.origin:
         with contextlib.suppress(InvalidSnapshot):
             return (yield from _checkpoint(c))
-    yield from wait(c, view.last)
-    yield from c.ask("checkpoint", view.last, timeout=max(c.timeout, 60))
+    yield from wait(c, facts.last)
+    yield from c.ask("checkpoint", facts.last, timeout=max(c.timeout, 60))
     return (yield from _checkpoint(c))
 
 
@@ -139,7 +139,7 @@ def snapshots(c: Conversation) -> Steps[list[dict[str, Any]]]:
 def change(c: Conversation, field: str, value: bytes) -> Steps[str]:
     """Append a change. If a worker is alive, wait for it, and raise if it is refused."""
     position: str = (yield from c.run("change", field, value, *c.stamp())).decode()
-    if (yield from c.view()).workers:
+    if (yield from c.facts()).workers:
         try:
             yield from wait(c, position)
         except NoWorker:
@@ -151,8 +151,8 @@ def change(c: Conversation, field: str, value: bytes) -> Steps[str]:
 
 def restore(c: Conversation, source: "NaiveBayes | bytes | str | os.PathLike[str]") -> Steps[str]:
     """Replace the live model with a model or a snapshot file. The old one goes to the history."""
+    from streamnb.config import MAX_MODEL_BYTES
     from streamnb.model.container import unpack
-    from streamnb.wire.config import MAX_MODEL_BYTES
 
     if isinstance(source, str | os.PathLike):
         source = Path(source).read_bytes()
@@ -167,7 +167,7 @@ def configure(
     c: Conversation, config: "ModelConfig | Mapping[str, Any]", *, drop: Iterable[str] = ()
 ) -> Steps[str]:
     """Replace the model's settings. Only features in `drop` may lose their statistics by it."""
-    from streamnb.wire.config import ModelConfig
+    from streamnb.config import ModelConfig
 
     request = {"config": ModelConfig.checked(config).model_dump(), "drop": list(drop)}
     return (yield from change(c, "configure", encode(request)))

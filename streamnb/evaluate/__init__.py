@@ -1,1 +1,1 @@
-"""Judging a model: test-then-train metrics, the backtest and its report, the cross-check."""
+"""Judging a model on a file: the backtest and its report, and the cross-check."""

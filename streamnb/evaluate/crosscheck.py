@@ -14,8 +14,8 @@ from typing import Any
 from river import naive_bayes
 
 from streamnb.files.dataset import Chunk
-from streamnb.model import frames
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.rows import frames
 from streamnb.model.values import Kind, Row, number_of, plain, text_of
 from streamnb.model.words import tokenize
 

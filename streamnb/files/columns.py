@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from streamnb.errors import InvalidFile, InvalidRow
 from streamnb.files import cells, inference
 from streamnb.files.reading import Reading
-from streamnb.model import frames
+from streamnb.model.rows import frames
 from streamnb.model.values import MAX_NUMBER, Kind, number_of, shown, string_of
 
 

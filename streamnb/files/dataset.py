@@ -18,7 +18,7 @@ from streamnb.files.delimited import HEAD_LINES, Delimited
 from streamnb.files.reading import Reading
 from streamnb.files.source import Raw, Source
 from streamnb.files.structured import json_chunks, parquet_chunks
-from streamnb.model import frames
+from streamnb.model.rows import frames
 from streamnb.model.values import Kind, amount_of, name_of, plain, shown
 
 _MOST_COMPARED = 10_000

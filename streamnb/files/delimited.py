@@ -76,10 +76,11 @@ class Delimited:
             raise InvalidFile(f"this is not a table of text ({error})") from None
 
     def _pads_after_quotes(self, head: list[str]) -> bool:
+        reader = self._parse([*head, "\n"], self.separator, strict=True)
         try:
-            list(self._parse(head, self.separator, strict=True))
-        except csv.Error as error:
-            return "expected after" in str(error)
+            list(reader)
+        except csv.Error:  # At the very end, it is only the head that stops inside a cell.
+            return bool(reader.line_num <= len(head))
         return False
 
     def _likeliest_separator(self, head: list[str], is_header_name: Callable[[str], bool]) -> str:

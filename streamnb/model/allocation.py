@@ -1,24 +1,27 @@
 """Allocating the kernels' arrays, and copying what was learned out of them and back in."""
 
 import math
-from typing import Any, NamedTuple
+import secrets
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from streamnb.model.kernels import layout
 from streamnb.model.kernels.bulk import absorb
 from streamnb.model.kernels.layout import (
+    FIRST_NUMBER,
     FIRST_SLOT_CELL,
     LANES,
     MOMENT_NAMES,
     PAIRS,
     TERMS_PER_FEATURE,
+    TOUCHED,
     Array,
     State,
 )
-from streamnb.model.kernels.quads import whole_quads
-from streamnb.model.kernels.weighted_step import TOUCHED
-from streamnb.model.options import Options
+from streamnb.model.kernels.native.arguments import by_address
+from streamnb.model.kernels.native.simd import whole_quads
+from streamnb.model.options import Options, TextModel
 
 Arrays = dict[str, Array]
 """What a model has learned, with no spare room and nothing that can be derived."""
@@ -40,12 +43,22 @@ class Size(NamedTuple):
         return cls(*(len(arrays[name]) for name in names))
 
 
+def room_of(state: State) -> Size:
+    v, lanes = state.vocabulary, int(state.scalars["lane_room"][0])
+    return Size(len(state.class_weights), lanes, len(v.fields), len(v.values), len(v.text))
+
+
 def _for_quads(*shape: int, dtype: Any = np.float64) -> Array:
     """Zeros that start on a cache line, with memory behind them for a quad to start at the last."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64 + 24, np.uint8)
     start = -memory.ctypes.data % 64
     return np.ndarray(shape, dtype, memory, start)
+
+
+def new_scores(rows: int, classes: int, notes: int = 0) -> layout.Scores:
+    values = np.empty(rows * classes + 3)[:-3].reshape(rows, classes)
+    return layout.Scores(values, np.empty(rows, np.int32), np.empty((notes, 2), np.int64))
 
 
 def new_scratch(room: Size, options: Options, cells: int) -> dict[str, Any]:
@@ -65,7 +78,9 @@ def new_scratch(room: Size, options: Options, cells: int) -> dict[str, Any]:
         ),
     )
     work = layout.Work(
-        shares=np.zeros((1 + PAIRS + min(cells, room.lanes + room.fields) + known, classes)),
+        contributions=np.zeros(
+            (FIRST_NUMBER + min(cells, room.lanes + room.fields) + known, classes)
+        ),
         **{name: _for_quads(classes) for name in ("scores", "proba", "prior", "parent", "error")},
         present=np.zeros(features, np.int64),
         features=np.zeros(features, layout.NOTED),
@@ -110,7 +125,7 @@ def allocate(room: Size, options: Options) -> State:
         scalars=np.zeros(1, layout.SCALARS),
         class_weights=_for_quads(classes),
         priors=_for_quads(classes),
-        costs=np.zeros((0, 0)),
+        costs=np.zeros((classes, classes) if options.costs else (0, 0)),
         gaussians=layout.Gaussians(
             moments=moments,
             grids=moments.view(np.float64).reshape(*moments.shape, len(MOMENT_NAMES), LANES),
@@ -133,8 +148,13 @@ def allocate(room: Size, options: Options) -> State:
         weights=_new_weights(room, options.weighted),
         **new_scratch(room, options, 64),
     )
-    state.scalars["scale"] = state.scalars["era"] = 1
-    state.scalars["weighted"] = options.weighted
+    s = state.scalars[0]
+    s["scale"], s["era"], s["lane_room"], s["salt"] = 1, 1, lanes, secrets.randbits(60)
+    s["alpha"], s["ddof"], s["half_life"] = options.alpha, options.ddof, options.half_life or 0
+    s["text_model"] = get_args(TextModel).index(options.text_model)
+    s["weighted"], s["fixed_priors"] = options.weighted, bool(options.priors)
+    s["min_confidence"] = options.min_confidence
+    s["max_values"], s["max_bytes"] = options.limits.values, options.limits.model_bytes
     return state
 
 
@@ -225,7 +245,7 @@ def add_values(state: State, arrays: Arrays, fields: Array) -> Array:
     slots = np.zeros(len(fields), np.int64)
     if len(slots):
         text, lengths = (np.array(arrays[name]) for name in ("value_text", "value_lengths"))
-        absorb(state, text, lengths, fields.astype(np.int32), slots)
+        absorb(by_address(state), text, lengths, fields.astype(np.int32), slots)
     return slots
 
 

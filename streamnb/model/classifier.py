@@ -1,6 +1,7 @@
-"""`NaiveBayes`: the public face of the model."""
+"""`NaiveBayes`: the only door into the model. Whatever passes through it holds the lock."""
 
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -9,16 +10,16 @@ import numpy as np
 from river import base
 
 from streamnb.errors import InvalidRow
-from streamnb.model import container, editing, frames, snapshot
+from streamnb.model import container, editing, snapshot
 from streamnb.model.describing import Description
-from streamnb.model.engine import PENDING_ROWS, Engine
+from streamnb.model.engine import ONE, QUEUE_BYTES, Engine
 from streamnb.model.explaining import Explanation, explain
 from streamnb.model.kernels.layout import JOINT, PREDICT
 from streamnb.model.options import DefaultKind, Options, TextModel
+from streamnb.model.results import Answered, Reasons, Scored, Summary
+from streamnb.model.rows import batches, frames
 from streamnb.model.schema import Schema
-from streamnb.model.values import MAX_WEIGHT, Kind, Label, Row, shown
-
-_ONE = 1.0
+from streamnb.model.values import Kind, Label, Row, shown
 
 
 def _setting(name: str) -> Any:
@@ -27,6 +28,8 @@ def _setting(name: str) -> Any:
 
 class NaiveBayes(base.MiniBatchClassifier):
     """Naive Bayes over numbers, categories and text, learned a row or a batch at a time.
+
+    Threads may share a model. Their calls take turns.
 
     Parameters
     ----------
@@ -87,104 +90,153 @@ class NaiveBayes(base.MiniBatchClassifier):
     ) -> None:
         given = locals()
         settings = {name: given[name] for name in Options.model_fields if given[name] is not None}
-        self.engine = Engine(Schema(Options.checked(settings)))
+        self._open(Engine(Schema(Options.checked(settings))))
+
+    def _open(self, engine: Engine) -> Self:
+        self._engine, self._lock = engine, threading.RLock()
         self.provenance = b""
         """Which entries of a Redis log the model has counted. Only workers read it."""
+        return self
 
     @property
     def options(self) -> Options:
-        return self.engine.schema.options
+        return self._engine.schema.options
 
     @property
     def kinds(self) -> dict[str, Kind]:
         """The kind of every feature that was declared or met."""
-        return self.engine.schema.kinds()
+        with self._lock:
+            self._engine.settle()
+            return self._engine.schema.kinds()
 
     @property
     def class_counts(self) -> dict[Label, float]:
         """Each label's total weight, in the order of `predict_proba_many`'s columns."""
-        self.engine.flush()
-        weights = self.engine.statistics.class_weights().tolist()
-        return {label: w for label, w in zip(self.engine.schema.labels, weights, strict=True) if w}
+        with self._lock:
+            self._engine.settle()
+            labels, weights = self._engine.schema.labels, self._engine.statistics.class_weights()
+            return {label: w for label, w in zip(labels, weights.tolist(), strict=True) if w}
 
     @property
     def learned(self) -> int:
         """The number of rows learned, less those unlearned."""
-        self.engine.flush()
-        return self.engine.statistics.scalar("rows") - self.engine.statistics.scalar("unlearned")
+        with self._lock:
+            return self._counter("rows") - self._counter("unlearned")
 
-    def learn_one(self, x: Row, y: Any, w: float = _ONE) -> None:
-        engine = self.engine
-        try:
-            label = engine.schema.class_by_spelling[type(y)][y]
-        except (KeyError, TypeError):
-            label = None
-        if label is None or not (w is _ONE or (type(w) in (float, int) and 0 < w <= MAX_WEIGHT)):
-            return engine.learn_row(x, y, w)
-        record = engine.encoder.shortcut(x, label, w)
-        if not record:
-            unknown: list[tuple[str, Any]] = []
-            record = engine.encoder.pack(x, label, w, unknown)
-            if unknown:
-                return engine.learn_row(x, y, w)
-        pending = engine.pending
-        pending.append(record)
-        return engine.flush() if len(pending) >= PENDING_ROWS else None
+    @property
+    def clock(self) -> int:
+        """The number of rows learned under the present half-life."""
+        with self._lock:
+            return self._counter("clock")
+
+    def _counter(self, name: str) -> int:
+        self._engine.flush()
+        return self._engine.statistics.scalar(name)
+
+    def learn_one(self, x: Row, y: Any, w: float = ONE) -> None:
+        with self._lock:
+            engine = self._engine
+            if record := engine.familiar_record(x, y, w):
+                engine.queue += record
+                if len(engine.queue) > QUEUE_BYTES:
+                    engine.flush()
+            else:
+                engine.learn_row(x, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn a frame, an Arrow table, a 2-D array or a list of dicts, in order."""
-        self.engine.learn_batch(X, y, w)
+        with self._lock:
+            self._engine.learn(lambda encoder: batches.to_learn(encoder, X, y, w), scoring=False)
 
-    def unlearn_one(self, x: Row, y: Any, w: float = _ONE, age: int | None = None) -> None:
+    def score_then_learn(self, X: Any, y: Any, w: Any = None) -> list[Scored]:
+        """`learn_many`, which also gives each row's answer from just before it was learned."""
+        with self._lock:
+            return self._engine.learn(lambda encoder: batches.to_learn(encoder, X, y, w), True)
+
+    def start_run(self) -> "Run":
+        """`score_then_learn` for rows that come, and may be refused, one by one."""
+        return Run(self)
+
+    def unlearn_one(self, x: Row, y: Any, w: float = ONE, age: int | None = None) -> None:
         """Take back a learned row. With a half-life, `age` is the number of rows learned since."""
         if self.options.half_life and not (isinstance(age, int | np.integer) and 0 <= age < 2**62):
             raise InvalidRow(
                 "a model with a half-life needs the row's age, the number of rows learned since,"
                 f" but got {shown(age)}"
             )
-        self.engine.unlearn_row(x, y, w, int(age or 0) if self.options.half_life else 0)
+        with self._lock:
+            self._engine.unlearn_row(x, y, w, int(age or 0) if self.options.half_life else 0)
 
     def joint_log_likelihood(self, x: Row) -> dict[Label, float]:
         """log P(class) + log P(x | class)."""
-        return self.engine.score_row(x, PREDICT | JOINT)
+        with self._lock:
+            return self._engine.score_row(x, PREDICT | JOINT)
 
     def predict_proba_one(self, x: Row) -> dict[Label, float]:  # type: ignore[override]
-        return self.engine.score_row(x, PREDICT)
+        with self._lock:
+            return self._engine.score_row(x, PREDICT)
 
     def predict_one(self, x: Row) -> Label | None:  # type: ignore[override]
         """The answer, or None if nothing is learned yet or the model abstains."""
-        self.engine.score_row(x, PREDICT)
-        return self.engine.chosen_label()
+        with self._lock:
+            self._engine.score_row(x, PREDICT)
+            return self._engine.chosen_label()
+
+    def answer_one(self, x: Row) -> tuple[Label | None, dict[Label, float], Reasons]:
+        """The answer, the probabilities, and the features that added nothing."""
+        ignored: Reasons = {}
+        with self._lock:
+            proba = self._engine.score_row(x, PREDICT, ignored)
+            return self._engine.chosen_label(), proba, ignored
+
+    def answer_many(self, X: Any, reasons: bool = False, joint: bool = False) -> Answered:
+        """The same as arrays. With `joint`, the values are log scores and nothing is chosen."""
+        with self._lock:
+            return self._engine.score_batch(X, PREDICT | (JOINT * joint), reasons)
 
     def predict_proba_many(self, X: Any) -> Any:
-        scored = self.engine.score_batch(X)
-        return frames.probabilities_like(X, scored.values, scored.labels)
+        answered = self.answer_many(X)
+        return frames.probabilities_like(X, answered.values, answered.labels)
 
     def predict_many(self, X: Any) -> Any:
-        scored = self.engine.score_batch(X)
-        return frames.labels_like(X, scored.choices, scored.labels)
+        answered = self.answer_many(X)
+        return frames.labels_like(X, answered.choices, answered.labels)
 
     def explain_one(self, x: Row) -> Explanation:
         """Each feature's and word's share of the log odds of the answer over the runner-up."""
-        return explain(self.engine, x)
+        with self._lock:
+            return explain(self._engine, x)
 
     def describe(self) -> Description:
         """The statistics as they are now: `moments(feature)`, `counts(feature)` and more."""
-        return Description(self.engine)
+        with self._lock:
+            return Description(*self._engine.copied())
+
+    def summary(self) -> Summary:
+        with self._lock:
+            return self._engine.summary()
 
     def merge(self, other: "NaiveBayes") -> Self:
         """Add everything that `other` has learned to this model, and return this model."""
-        self.engine = editing.merged(self.engine, other.engine)
+        with other._lock:  # One lock at a time, or two models that merge each other would hang.
+            theirs = editing.at_unit_scale(other._engine)
+        with self._lock:
+            self._engine = editing.merged(self._engine, theirs)
         return self
 
+    def reconfigured(self, options: Options) -> Self:
+        """A copy under other settings, without the features that `options.would_drop` names."""
+        with self._lock:
+            return self.__new__(type(self))._open(editing.reconfigured(self._engine, options))
+
     def to_contents(self) -> container.Contents:
-        header, arrays = snapshot.contents_of(self.engine)
+        with self._lock:
+            header, arrays = snapshot.contents_of(self._engine)
         return header, arrays | {"provenance": np.frombuffer(self.provenance, np.uint8)}
 
     @classmethod
     def from_contents(cls, contents: container.Contents) -> Self:
-        model = cls.__new__(cls)
-        model.engine = snapshot.engine_from(contents)
+        model = cls.__new__(cls)._open(snapshot.engine_from(contents))
         model.provenance = bytes(contents[1].get("provenance", b""))
         return model
 
@@ -206,9 +258,7 @@ class NaiveBayes(base.MiniBatchClassifier):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         clone = super().clone(new_params)
-        if include_attributes:
-            clone.engine = editing.reconfigured(self.engine, clone.options)
-        return clone
+        return self.reconfigured(clone.options) if include_attributes else clone
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_bytes, (self.to_bytes(),)
@@ -216,3 +266,28 @@ class NaiveBayes(base.MiniBatchClassifier):
     @property
     def _multiclass(self) -> bool:
         return True
+
+
+class Run:
+    """Rows that are each scored and then learned, at the latest by `finish`."""
+
+    def __init__(self, model: NaiveBayes) -> None:
+        self._lock, self._engine = model._lock, model._engine
+        self._records: list[bytes] = []
+        self._scored: list[Scored] = []
+
+    def add(self, x: Row, y: Any, w: Any = ONE) -> bool:
+        """Raises at once if the row is refused. False if it has no weight, and so no score."""
+        with self._lock:
+            if record := self._engine.familiar_record(x, y, w):
+                self._records.append(record)
+                return True
+            self._scored = self.finish()
+            self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
+            return bool(scored)
+
+    def finish(self) -> list[Scored]:
+        """The scores of the rows added since the last call."""
+        with self._lock:
+            scored, records, self._scored, self._records = self._scored, self._records, [], []
+            return scored + self._engine.learn(lambda _: batches.from_records(records), True)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.errors import InvalidSnapshot
+from streamnb.errors import InvalidSnapshot, NewerSnapshot
 
 FORMAT = 1
 
@@ -50,7 +50,7 @@ def unpack(data: bytes) -> Contents:
         raise InvalidSnapshot(f"the snapshot is truncated: it has only {len(data)} bytes")
     _, version, header_size, size = _START.unpack_from(data)
     if version > FORMAT:
-        raise InvalidSnapshot(
+        raise NewerSnapshot(
             f"the snapshot has the newer format {version}, and this release reads up to {FORMAT};"
             " upgrade streamnb"
         )

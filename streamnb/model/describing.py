@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.engine import Engine
+from streamnb.model.allocation import COUNTERS, Arrays
 from streamnb.model.kernels.layout import MOMENT_NAMES, Array
+from streamnb.model.schema import Schema
 from streamnb.model.values import Label
 
 
@@ -29,9 +30,9 @@ class Telling:
 
 
 class Description:
-    def __init__(self, engine: Engine) -> None:
-        self.schema, self.arrays = engine.schema, engine.arrays()
-        self.scale = float(engine.statistics.state.scalars["scale"][0])
+    def __init__(self, schema: Schema, arrays: Arrays) -> None:
+        self.schema, self.arrays = schema, arrays
+        self.scale = float(arrays["counters"][COUNTERS.index("scale")])
         self._ends = np.cumsum(self.arrays["value_lengths"])
 
     def _by_label(self, values: list[Any], present: Array) -> dict[Label, Any]:

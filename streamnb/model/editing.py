@@ -15,11 +15,12 @@ from streamnb.model.values import shown
 
 def reconfigured(engine: Engine, options: Options) -> Engine:
     """A copy under new options, without the features that `Options.would_drop` names."""
-    old, arrays = engine.schema, engine.arrays()
-    if options.half_life != old.options.half_life:
-        arrays = _at_unit_scale(engine).arrays()
-    kinds = {name: feature.kind for name, feature in old.features.items()}
-    schema = _joined(options, [old], without=options.would_drop(kinds, old.options.text_model))
+    if options.half_life != engine.schema.options.half_life:
+        engine = at_unit_scale(engine)
+    old, arrays = engine.copied()
+    schema = _joined(
+        options, [old], without=options.would_drop(old.learned_kinds(), old.options.text_model)
+    )
     lanes, fields = (
         np.array([old.features[name].place for name in names], np.intp)
         for names in (schema.lanes, schema.fields)
@@ -42,16 +43,16 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
 
 
 def merged(engine: Engine, other: Engine) -> Engine:
-    """A model of both models' rows, with the first one's options."""
-    options, theirs = engine.schema.options, other.schema
-    kinds = {name: feature.kind for name, feature in theirs.features.items()}
-    ours = options.model_copy(update={"features": engine.schema.kinds()})
-    if clashes := ours.would_drop(kinds, theirs.options.text_model):
+    """A model of both models' rows, with the first one's options. It uses up `other`, which must
+    come from `at_unit_scale`."""
+    (own, arrays), options, theirs = engine.copied(), engine.schema.options, other.schema
+    ours = options.model_copy(update={"features": own.kinds()})
+    if clashes := ours.would_drop(theirs.learned_kinds(), theirs.options.text_model):
         raise InvalidConfig(f"the models count feature {shown(clashes[0])} in different ways")
-    schema = _joined(options, [engine.schema, theirs])
-    result, other = Engine(schema, engine.arrays()), _at_unit_scale(other)
-    multiply_weights(other.statistics.state, float(result.statistics.state.scalars["scale"][0]))
-    _add(result, other, other.arrays())
+    result = Engine(_joined(options, [own, theirs]), arrays)
+    scale = float(result.statistics.state.scalars["scale"][0])
+    multiply_weights(other.statistics.direct.address, scale)
+    _add(_within_limits(result), other, other.statistics.arrays())
     return _within_limits(result)
 
 
@@ -62,14 +63,10 @@ def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
         np.array([schema.features[name].place for name in names], np.intp)
         for names in (other.schema.lanes, other.schema.fields)
     )
-    result.statistics.make_room(size.slots, size.text)
+    result.statistics.make_room(size._replace(classes=len(schema.labels)))
     state = result.statistics.state
     s = state.scalars[0]
-    s["classes"], s["lanes"], s["fields"] = (
-        len(schema.labels),
-        len(schema.lanes),
-        len(schema.fields),
-    )
+    s["classes"], s["lanes"], s["fields"] = schema.mark()
     for name, count in zip(COUNTERS, arrays["counters"], strict=True):
         s[name] += count if name in ("rows", "unlearned", "faded_rows") else 0
     state.class_weights[labels] += arrays["class_weights"]
@@ -79,14 +76,14 @@ def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
     state.vocabulary.fields["overflow"][fields] += arrays["overflow"]
     if len(arrays["documents"]) and len(state.absences.documents):
         state.absences.documents[np.ix_(fields, labels)] += arrays["documents"]
-    multiply_weights(state, 1.0)
+    multiply_weights(result.statistics.direct.address, 1.0)
 
 
-def _at_unit_scale(engine: Engine) -> Engine:
+def at_unit_scale(engine: Engine) -> Engine:
     """A copy whose stored weights are its faded ones, with its half-life's clock at 0."""
-    copy = Engine(engine.schema, engine.arrays())
+    copy = Engine(*engine.copied())
     s = copy.statistics.state.scalars[0]
-    multiply_weights(copy.statistics.state, 1 / s["scale"])
+    multiply_weights(copy.statistics.direct.address, 1 / s["scale"])
     s["clock"], s["scale"] = 0, 1
     if not engine.schema.options.half_life:
         s["faded_rows"] = s["rows"]

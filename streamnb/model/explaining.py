@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.layout import EXPLAIN, PAIRS, PREDICT, Array
+from streamnb.model.kernels.layout import FIRST_NUMBER, FIRST_PAIR, HEADER, PREDICT, PRIOR, Array
+from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.values import Label, Row, plain
 
 
@@ -35,9 +36,9 @@ class Explanation:
 
 def explain(engine: Engine, x: Row) -> Explanation:
     schema, result = engine.schema, Explanation()
-    proba = engine.score_row(x, PREDICT | EXPLAIN, result.ignored)
+    proba = engine.score_row(x, PREDICT, result.ignored)
     for key, value in x.items():
-        if schema.declared_kind(name := schema.name_of_key(key)) == "ignore":
+        if schema.options.declared_kind(name := schema.name_of_key(key)) == "ignore":
             result.ignored[name] = "declared as ignore"
         elif plain(value) is None:
             result.ignored[name] = "missing"
@@ -48,10 +49,14 @@ def explain(engine: Engine, x: Row) -> Explanation:
         result.label = max(proba, key=proba.__getitem__)
     if len(proba) == 1:
         return result
-    terms = list(_terms(engine, result))
-    rows = engine.statistics.state.work.shares[
-        [0, *(owner for owner, _ in terms)], : len(schema.labels)
-    ]
+    record = engine.encoder.encode(x, 0, 1.0, [])
+    if not schema.options.weighted:
+        list_terms(engine.statistics.direct.address, record)
+    terms, contributions = (
+        list(_terms(engine, record, result)),
+        engine.statistics.state.work.contributions,
+    )
+    rows = contributions[[PRIOR, *(owner for owner, _ in terms)], : len(schema.labels)]
     scores = rows.sum(axis=0)
     if not np.isfinite(scores.max()):
         result.ignored |= {share.feature: "every class is ruled out" for _, share in terms}
@@ -75,30 +80,30 @@ def _odds(rows: Array, answer: int, runner_up: int) -> list[float]:
     return [0.0 if a == b else a - b for a, b in rows[:, [answer, runner_up]].tolist()]
 
 
-def _terms(engine: Engine, result: Explanation) -> Iterator[tuple[int, Share]]:
-    """Name the rows of `work.shares`, from what the kernel left of the row in its scratch."""
+def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple[int, Share]]:
+    """Name the owners of the contributions, from what the kernel left in its scratch."""
     schema, state = engine.schema, engine.statistics.state
-    scratch, numbers = state.scratch, engine.statistics.scalar("row_numbers")
+    scratch, numbers = state.scratch, np.frombuffer(record, HEADER, 1)["numbers"][0]
     if schema.options.weighted:
         for p, pair in enumerate(state.weights.pairs[:, :2].tolist()):
             if pair[0] != pair[1]:
                 a, b = ((schema.lanes, schema.fields)[each % 2][each // 2] for each in pair)
-                yield 1 + p, Share(a, None, 0.0, paired_with=b)
+                yield FIRST_PAIR + p, Share(a, None, 0.0, paired_with=b)
     lanes, values = scratch.lanes[:numbers].tolist(), scratch.numbers[:numbers].tolist()
     sharpness = state.gaussians.curves["sharpness"][0, lanes, 0].tolist()
     for i, (lane, value) in enumerate(zip(lanes, values, strict=True)):
         if not schema.options.weighted and not sharpness[i]:
             result.ignored[schema.lanes[lane]] = "never varied"
-        elif value == value:
-            yield 1 + PAIRS + i, Share(schema.lanes[lane], value, 0.0)
+        else:
+            yield FIRST_NUMBER + i, Share(schema.lanes[lane], value, 0.0)
     spans = scratch.spans[: engine.statistics.scalar("row_spans")].tolist()
     used = scratch.cells[: spans[-1][2] if spans else 0]
     cells = used[["slot", "start", "stop", "fold", "owner"]].tolist()
-    for i, (place, first, stop, _, _) in enumerate(spans):
+    for place, first, stop, _, _, span_owner in spans:
         name = schema.fields[place]
-        yield 1 + PAIRS + numbers + i, Share(name, None, 0.0)
+        yield span_owner, Share(name, None, 0.0)
         for slot, start, end, fold, owner in cells[first:stop]:
-            text = engine.last_record[start:end]
+            text = record[start:end]
             value = (text.lower() if fold else text).decode()
             if slot >= 0:
                 yield owner, Share(name, value, 0.0)

@@ -82,6 +82,11 @@ class Options(Settings):
         """Empty if any label may come. A class without a fixed prior could not be scored."""
         return set(self.labels or self.priors)
 
+    def declared_kind(self, name: str) -> Kind | None:
+        if self.default_kind == "counts":
+            return "text" if name == BAG else self.features.get(name)
+        return self.features.get(name, self.default_kind)
+
     def declaring(self, kinds: Mapping[str, Kind]) -> Self:
         """These options, with more features declared."""
         return self.checked(self.model_dump() | {"features": {**self.features, **kinds}})

@@ -1,10 +1,11 @@
 """The features and classes that a model has met, in the order that it met them."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
-from streamnb.model.options import BAG, Options
+from streamnb.model.options import Options
 from streamnb.model.values import Kind, Label, feature_name, kind_of, name_of, plain, shown
 
 
@@ -12,6 +13,14 @@ class Feature(NamedTuple):
     kind: Kind
     place: int
     """Its lane among the continuous features, or its field among the others."""
+
+
+class Mark(NamedTuple):
+    """How far a schema has come."""
+
+    classes: int
+    lanes: int
+    fields: int
 
 
 class Schema:
@@ -26,26 +35,22 @@ class Schema:
         self.class_by_label: dict[Any, int] = {}
         self.class_by_spelling: dict[type, dict[Any, int]] = {}
         """Labels as they were given, by type first, because True equals 1."""
-        self.labels_are_text = True
-
-    def declared_kind(self, name: str) -> Kind | None:
-        default = self.options.default_kind
-        if default == "counts":
-            return "text" if name == BAG else self.options.features.get(name)
-        return self.options.features.get(name, default)
 
     def name_of_key(self, key: Any) -> str:
         return key if type(key) is str and key in self.features else feature_name(key)
 
     def kinds(self) -> dict[str, Kind]:
         """Every feature that was met or declared."""
-        return self.options.features | {name: each.kind for name, each in self.features.items()}
+        return self.options.features | self.learned_kinds()
+
+    def learned_kinds(self) -> dict[str, Kind]:
+        return {name: each.kind for name, each in self.features.items()}
 
     def add_features(self, first_values: Iterable[tuple[str, Any]]) -> None:
         """Add the features that one row brings, in an order that its keys do not affect."""
         # Shorter names first, so that the columns 0 to 10 of an array stay in order.
         for name, value in sorted(first_values, key=lambda item: (len(item[0]), item[0])):
-            self.add_feature(name, self.declared_kind(name) or kind_of(value))
+            self.add_feature(name, self.options.declared_kind(name) or kind_of(value))
 
     def add_feature(self, name: str, kind: Kind) -> None:
         if name in self.features:
@@ -89,22 +94,27 @@ class Schema:
             )
         self.classes[text] = self.class_by_label[label] = len(self.labels)
         self.labels.append(label)
-        self.labels_are_text &= type(label) is str
         return len(self.labels) - 1
 
-    def mark(self) -> tuple[int, int]:
-        return len(self.features), len(self.labels)
+    def mark(self) -> Mark:
+        return Mark(len(self.labels), len(self.lanes), len(self.fields))
 
-    def roll_back(self, mark: tuple[int, int]) -> None:
-        """Take out what was added since `mark`, because its rows were refused."""
-        while len(self.features) > mark[0]:
-            if self.features.popitem()[1].kind == "continuous":
-                self.lanes.pop()
-            else:
-                self.fields.pop()
-                self.field_is_text.pop()
-        while len(self.labels) > mark[1]:
-            self.classes.popitem()
-            del self.class_by_label[self.labels.pop()]
-        self.class_by_spelling.clear()
-        self.labels_are_text = all(type(label) is str for label in self.labels)
+    def cut_to(self, mark: Mark) -> None:
+        """Take out what came after `mark`, even if adding it or an earlier cut was interrupted."""
+        classes, lanes, fields = mark
+        if len(self.labels) > classes:
+            self.class_by_spelling.clear()
+        del self.labels[classes:], self.lanes[lanes:]
+        del self.fields[fields:], self.field_is_text[fields:]
+        while len(self.features) > lanes + fields:
+            self.features.popitem()
+        for index in (self.classes, self.class_by_label):
+            while len(index) > classes:
+                index.popitem()
+
+    def copy_to(self, mark: Mark) -> "Schema":
+        schema = Schema(self.options)
+        for name in vars(self).keys() - {"options", "class_by_spelling"}:
+            setattr(schema, name, copy.copy(getattr(self, name)))
+        schema.cut_to(mark)
+        return schema

@@ -16,7 +16,7 @@ _NEVER_NEGATIVE = "class_weights", "counts", "totals", "documents", "overflow", 
 
 
 def contents_of(engine: Engine) -> Contents:
-    arrays, schema = engine.arrays(), engine.schema
+    schema, arrays = engine.copied()
     model = {
         "options": schema.options.model_dump(),
         "features": [[name, feature.kind] for name, feature in schema.features.items()],

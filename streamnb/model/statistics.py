@@ -1,74 +1,90 @@
 """The kernels' state as Python sees it: it grows on demand and runs rows."""
 
+import contextlib
 import functools
-import secrets
-from collections.abc import Callable
-from typing import get_args
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-
-from streamnb.model.allocation import Arrays, Size, allocate, copy_in, copy_out, new_scratch
-from streamnb.model.kernels import run
-from streamnb.model.kernels.binding import Bound, compile_bound
-from streamnb.model.kernels.jit import specialise
-from streamnb.model.kernels.layout import COLUMN, RESUME, Array, Scores, State, Table
+from streamnb.errors import InvalidRow
+from streamnb.model.allocation import (
+    Arrays,
+    Size,
+    allocate,
+    copy_in,
+    copy_out,
+    new_scores,
+    new_scratch,
+    room_of,
+)
+from streamnb.model.kernels.layout import BERNOULLI, LEARN, NO_TABLE, Array, Scores, State, Table
+from streamnb.model.kernels.loop import NEEDS_ROOM, TOO_LARGE, Loop
+from streamnb.model.kernels.native.arguments import by_address
+from streamnb.model.kernels.native.jit import specialise
+from streamnb.model.kernels.plain import loop as plain
+from streamnb.model.kernels.plain.tiles import run_tiles
 from streamnb.model.kernels.unlearning import unlearn
 from streamnb.model.kernels.vocabulary import model_bytes
-from streamnb.model.options import Options, TextModel
-from streamnb.model.schema import Schema
-
-NO_TABLE = Table(
-    first=0,
-    cells=0,
-    lanes=np.zeros(0, np.int32),
-    numbers=np.zeros((0, 0)),
-    strings=np.zeros(0, COLUMN),
-    known=np.zeros(0, np.int32),
-    labels=np.zeros(0, np.int32),
-    weights=np.zeros(0),
-)
-
-
-def new_scores(rows: int, classes: int, notes: int = 0) -> Scores:
-    values = np.empty(rows * classes + 3)[:-3].reshape(rows, classes)
-    return Scores(values, np.empty(rows, np.int32), np.empty((notes, 2), np.int64))
-
+from streamnb.model.kernels.weighted import loop as weighted
+from streamnb.model.schema import Mark, Schema
 
 NO_SCORES = new_scores(0, 0)
+_NO_TABLE, _NO_SCORES = by_address(NO_TABLE), by_address(NO_SCORES)
+_ROWS_BETWEEN_TILES = 16  # Rows that need care tend to come together.
 
 
-@functools.cache
-def compiled() -> tuple[
-    Callable[[State, Table, Scores], Bound], Callable[[int, bytes, int, int], int]
-]:
-    return compile_bound(run.run, (allocate(Size(), Options()), NO_TABLE, NO_SCORES), b"", 0, 0)
+class TooLarge(InvalidRow):
+    def __init__(self, size: int, limit: int) -> None:
+        super().__init__(
+            f"a new class or feature would make the model {size:,} bytes, past the limit of"
+            f" {limit:,}; raise limits.model_bytes if that is intended"
+        )
 
 
-@functools.cache
-def _compiled_unlearn() -> Callable[[State, bytes, int], tuple[int, int]]:
-    return specialise(unlearn, allocate(Size(), Options()), b"", 0)
+class _Direct:
+    """A state, with the kernels' arguments laid out beforehand for calls that take one row."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        out = new_scores(1, len(state.class_weights), len(state.vocabulary.fields) + 1)
+        self.values, self.choice, self.unseen = out.values[0].data, out.choices.data, out.unseen
+        self.notes, self._out = state.scalars["notes"].data, out
+
+    @functools.cached_property
+    def address(self) -> Any:
+        return by_address(self.state)
+
+    @functools.cached_property
+    def loop(self) -> Loop:
+        s = self.state.scalars[0]
+        is_basic = not s["half_life"] and s["text_model"] != BERNOULLI
+        loop = weighted.loop if s["weighted"] else plain.basic_loop if is_basic else plain.loop
+        return specialise(loop, self.address, _NO_TABLE, _NO_SCORES, 0, 0, bytearray(), 0)
+
+    @functools.cached_property
+    def score(self) -> Any:
+        return functools.partial(self.loop, self.address, _NO_TABLE, by_address(self._out), 0, 1)
+
+    @functools.cached_property
+    def learn(self) -> Any:
+        return functools.partial(self.loop, self.address, _NO_TABLE, _NO_SCORES, 0, 2**62)
+
+    @functools.cached_property
+    def unlearn(self) -> Any:
+        return functools.partial(specialise(unlearn, self.address, b"", 0), self.address)
 
 
 class Statistics:
+    """Growing builds a new state and then puts it in place, so that it happens whole or not."""
+
+    direct: _Direct
+
     def __init__(self, schema: Schema, arrays: Arrays | None = None) -> None:
         self.schema = schema
-        self._room = Size()
-        self.state = self._new_state()
-        if arrays:
-            self._reallocate(arrays, Size.of(arrays))
-        self.fit()
+        self._reallocate(arrays, Size.of(arrays) if arrays else Size())
 
-    def fit(self) -> None:
-        """Catch up with the schema's new features and classes."""
-        if any(map(int.__gt__, self._needed(), self._room)):
-            self.make_room(0, 0)
-        self._describe_schema(self.state)
-
-    def make_room(self, slots: int, text: int) -> None:
-        """Grow to hold the schema and this many more values and bytes."""
-        arrays = self.arrays()
-        size = Size.of(arrays)
-        self._reallocate(arrays, size._replace(slots=size.slots + slots, text=size.text + text))
+    @property
+    def state(self) -> State:
+        return self.direct.state
 
     def arrays(self) -> Arrays:
         return copy_out(self.state)
@@ -76,78 +92,120 @@ class Statistics:
     def scalar(self, name: str) -> int:
         return int(self.state.scalars[name][0])
 
-    def size_in_bytes(self) -> int:
-        classes, lanes, fields, _, _ = self._needed()
-        values = self.scalar("live_slots"), self.scalar("live_bytes")
-        return int(model_bytes(self.schema.options.weighted, classes, lanes, fields, *values))
+    def mark(self) -> Mark:
+        return Mark(*map(self.scalar, Mark._fields))
+
+    def size_in_bytes(self, more_text: int = 0) -> int:
+        """With all of the schema, and at worst with the values that some more text could bring."""
+        values = (self.scalar(name) + more_text for name in ("live_slots", "live_bytes"))
+        return model_bytes(self.schema.options.weighted, *self.schema.mark(), *values)
 
     def class_weights(self) -> Array:
         weights: Array = self.state.class_weights[: len(self.schema.labels)]
         return weights / float(self.state.scalars["scale"][0])
 
-    def run(self, table: Table, records: bytes, rows: int, steps: int, out: Scores) -> int:
-        """Run the kernel to the end of the rows. Gives the number of classes with any weight."""
-        bind, kernel = compiled()
-        while True:
-            bound = bind(self.state, table, out)
-            if (alive := kernel(bound.address, records, rows, steps)) != run.NEEDS_ROOM:
-                return alive
-            steps |= RESUME
-            if not self._grow_scratch(self.scalar("need_cells")):
-                paused = self.state.scalars[["row", "offset", "notes"]].copy()
-                self.make_room(self.scalar("need_slots"), self.scalar("need_bytes"))
-                self.state.scalars[["row", "offset", "notes"]] = paused
+    @contextlib.contextmanager
+    def all_or_nothing(self, rows: int, text_bytes: int) -> Iterator[None]:
+        """For learning rows whose classes and features the schema has. Whether those pass the
+        limit can depend on the rows before them, so in doubt the rows go into a copy."""
+        before, mark, options = self.direct, self.schema.mark(), self.schema.options
+        if mark != self.mark():
+            limit, room = options.limits.model_bytes, room_of(self.state)
+            may_fade = options.half_life and rows > 1
+            least = model_bytes(options.weighted, *mark, 0, 0) if may_fade else self.size_in_bytes()
+            if least > limit:
+                raise TooLarge(least, limit)
+            in_doubt = rows > 1 and self.size_in_bytes(text_bytes) > limit
+            if in_doubt or mark.lanes > room.lanes or mark.fields > room.fields:
+                self.make_room(Size())
+            self._describe_schema(self.state)
+        try:
+            yield
+        except TooLarge:
+            self.direct = before
+            raise
+
+    def learn_queue(self, records: bytearray) -> None:
+        while self.direct.learn(records, LEARN) == NEEDS_ROOM:
+            self.grow()
+
+    def run(self, table: Table, records: bytearray, rows: int, steps: int, out: Scores) -> None:
+        """Take the rows of the records, or else of the table, through the loop."""
+        tiled = not records and not self.schema.options.weighted
+        table_at = _NO_TABLE if records else by_address(table)
+        out_at = _NO_SCORES if out is NO_SCORES else by_address(out)
+        start, stretch = 0, _ROWS_BETWEEN_TILES if tiled else rows
+        while start < rows:
+            direct = self.direct
+            if tiled:
+                before, start = (
+                    start,
+                    run_tiles(direct.address, table_at, out_at, start, rows, steps),
+                )
+                stretch = _ROWS_BETWEEN_TILES if start - before > stretch else 2 * stretch
+            stop = min(start + stretch, rows)
+            result = direct.loop(direct.address, table_at, out_at, start, stop, records, steps)
+            if result == TOO_LARGE:
+                raise TooLarge(self.scalar("need_bytes"), self.scalar("max_bytes"))
+            start = 0 if records and result == NEEDS_ROOM else self.scalar("row")
+            if result == NEEDS_ROOM:
+                self.grow()
+                table.known.fill(0)  # Growing may renumber the slots.
 
     def unlearn(self, record: bytes, age: int) -> tuple[int, int]:
         self._grow_scratch(len(record))
-        return _compiled_unlearn()(self.state, record, age)
+        return self.direct.unlearn(record, age)  # type: ignore[no-any-return]
 
-    def _needed(self) -> Size:
-        return Size(len(self.schema.labels), len(self.schema.lanes), len(self.schema.fields))
+    def grow(self) -> None:
+        """Make the room that the loop stopped for."""
+        if not self._grow_scratch(self.scalar("need_cells")):
+            classes, slots, text = (self.scalar(f"need_{n}") for n in ("classes", "slots", "bytes"))
+            self.make_room(Size(classes=classes, slots=slots, text=text))
+
+    def make_room(self, more: Size) -> None:
+        """Grow to hold the schema's features, that many classes, and that many more values."""
+        size = Size.of(arrays := self.arrays())
+        classes, slots = max(size.classes, more.classes), size.slots + more.slots
+        self._reallocate(arrays, Size(classes, slots=slots, text=size.text + more.text))
 
     def _grow_scratch(self, cells: int) -> bool:
-        if cells <= len(self.state.scratch.cells):
+        if cells <= len((state := self.state).scratch.cells):
             return False
-        self.state = self.state._replace(**new_scratch(self._room, self.schema.options, 2 * cells))
+        scratch = new_scratch(room_of(state), self.schema.options, 2 * cells)
+        self.direct = _Direct(state._replace(**scratch))
         return True
 
-    def _reallocate(self, arrays: Arrays, wanted: Size) -> None:
-        classes, lanes, fields, _, _ = self._needed()
-        self._room = Size(
-            # Spare classes cost a column of every count, so they get the least slack.
-            classes=max(self._room.classes, classes + classes // 4),
+    def _reallocate(self, arrays: Arrays | None, wanted: Size) -> None:
+        options, (classes, lanes, fields) = self.schema.options, self.schema.mark()
+        size = model_bytes(options.weighted, classes, lanes, fields, wanted.slots, wanted.text)
+        if size > options.limits.model_bytes:  # The classes that are yet to come may be refused.
+            classes = wanted.classes
+        room = Size(
+            classes=classes + classes // 4,  # Spare ones cost a column of every count.
             lanes=lanes + lanes // 2,
             fields=fields + fields // 2,
             slots=2 * wanted.slots + 256,
             text=2 * wanted.text + 4096,
         )
-        state = self._new_state()
-        self._describe_schema(state)
-        copy_in(state, arrays)
-        self.state = state
-
-    def _new_state(self) -> State:
-        options = self.schema.options
-        state = allocate(self._room, options)
-        s = state.scalars[0]
-        s["alpha"], s["ddof"], s["half_life"] = options.alpha, options.ddof, options.half_life or 0
-        s["text_model"] = get_args(TextModel).index(options.text_model)
-        s["fixed_priors"] = bool(options.priors)
-        s["salt"] = secrets.randbits(60)
-        s["min_confidence"] = options.min_confidence
-        s["max_values"], s["max_bytes"] = options.limits.values, options.limits.model_bytes
-        if options.costs:
-            state = state._replace(costs=np.zeros((self._room.classes, self._room.classes)))
-        return state
+        self._describe_schema(state := allocate(room, options))
+        direct = _Direct(state)
+        if arrays:
+            copy_in(state, arrays)
+        self.direct = direct
 
     def _describe_schema(self, state: State) -> None:
-        schema, options = self.schema, self.schema.options
-        state.vocabulary.fields["is_text"][: len(schema.fields)] = np.array(schema.field_is_text)
-        mass = sum(options.priors.values())
-        for name, truth in schema.classes.items():
-            if name in options.priors:
-                state.priors[truth] = options.priors[name] / mass
+        """Fill in what the settings say of the classes and fields that are yet to be learned."""
+        schema, options, s = self.schema, self.schema.options, state.scalars[0]
+        new_fields = slice(s["fields"], len(schema.fields))
+        state.vocabulary.fields["is_text"][new_fields] = schema.field_is_text[new_fields]
+        if not options.priors and not options.costs:
+            return
+        names, mass = list(schema.classes)[: len(state.priors)], sum(options.priors.values())
+        for c, name in enumerate(names[s["classes"] :], s["classes"]):
+            state.priors[c] = options.priors[name] / mass if mass else 0
             if options.costs:
-                costs = options.costs.get(name, {})
-                column = [costs.get(answer, answer != name) for answer in schema.classes]
-                state.costs[: len(column), truth] = column
+                state.costs[c, :], state.costs[:, c], state.costs[c, c] = 1, 1, 0
+                for truth in options.costs.keys() & names[: c + 1]:
+                    for answer in [name] if truth != name else names[: c + 1]:
+                        if (cost := options.costs[truth].get(answer)) is not None:
+                            state.costs[schema.classes[answer], schema.classes[truth]] = cost

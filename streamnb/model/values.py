@@ -19,6 +19,12 @@ MAX_NUMBER = 1e100  # Squares must stay finite.
 MAX_WEIGHT = 1e15
 MAX_NAME = 1000
 
+ABSTAINED, NO_ANSWER = -1, -2
+"""Choices that are no class: the model was not sure enough, or had learned nothing."""
+
+HALF_LIVES_KEPT = 16
+"""What weighs less than an average row of this age is dropped."""
+
 _BOOLEANS = "false", "true"
 
 _repr = reprlib.Repr()

@@ -1,1 +1,1 @@
-"""The worker: following the log, the fold, checkpoints, answering and monitoring."""
+"""The worker: reading the log, answering requests, and upkeep."""

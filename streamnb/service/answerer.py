@@ -2,14 +2,19 @@
 
 import logging
 import time
-from collections.abc import Callable
 from typing import NamedTuple
 
-from streamnb.errors import InvalidRow, StreamNBError
+from streamnb.errors import InvalidRow
+from streamnb.fold.state import State
 from streamnb.model.values import name_of, shown
-from streamnb.service.answers import answer, batch_reply, error_reply, salvaged_token
-from streamnb.service.channel import BLOCK_MILLISECONDS, Channel
-from streamnb.service.state import State
+from streamnb.service.replies import (
+    batch_reply,
+    error_reply,
+    row_reply,
+    salvaged_token,
+    status_reply,
+)
+from streamnb.wire.channel import BLOCK_MILLISECONDS, Channel
 from streamnb.wire.encoding import Entry, Fields, dumps, encode, paired, within
 from streamnb.wire.keys import GROUP, START, Keys, Position, position_of
 from streamnb.wire.link import Command, Link
@@ -40,37 +45,29 @@ class Held(NamedTuple):
 
 
 class Answerer:
-    def __init__(
-        self,
-        keys: Keys,
-        name: str,
-        channel: Channel,
-        link: Link,
-        checkpoint_now: Callable[[], None],
-    ) -> None:
+    def __init__(self, keys: Keys, name: str, channel: Channel, link: Link) -> None:
         self.keys, self.name, self.channel, self.link = keys, name, channel, link
-        self.checkpoint_now = checkpoint_now
+        self.awaiting_checkpoint: list[tuple[bytes, str]] = []
+        """Requests for a checkpoint, with their tokens, until `confirm_checkpoint` replies."""
         self.held: dict[bytes, Held] = {}
         self.clock_offset = 0.0
         """Redis's clock less ours, in seconds. A request's age is measured on Redis's."""
         self.answered = self.failed = self.dropped = 0
-        self.observe_latency: Callable[[float], None] | None = None
-        read, streams = (
-            ("XREADGROUP", "GROUP", GROUP, name, "COUNT", _PER_READ),
-            ("STREAMS", keys.requests, ">"),
-        )
+        self.just_answered: list[bytes] = []
+        read = "XREADGROUP", "GROUP", GROUP, name, "COUNT", _PER_READ
+        streams = "STREAMS", keys.requests, ">"
         self._read: Command = (*read, "BLOCK", BLOCK_MILLISECONDS, *streams)
         self._read_at_once: Command = (*read, *streams)
         self._streaming = False
         self._replies: list[bytes | str] = []
         self._remembered: list[bytes | str] = []
-        self._timed: list[bytes] = []
         self._looked = "", 0.0
 
     def stop(self) -> None:
         """What was taken and not answered stays pending in Redis, and is taken over."""
         self.channel.close()
         self.held.clear()
+        self.awaiting_checkpoint.clear()
         self._replies, self._remembered = [], []
 
     def step(self, state: State, read_on: bool = True) -> None:
@@ -87,29 +84,22 @@ class Answerer:
             self._release(state)
         if self._replies and not self._streaming:
             self._send_now()
-        if self._timed:
-            self._observe()
 
-    def _observe(self) -> None:
-        """After the replies have gone, so that measuring does not delay them."""
-        entries, self._timed, now = self._timed, [], time.time() + self.clock_offset
-        if self.observe_latency:
-            for entry in entries:
-                self.observe_latency(max(now - _arrival(entry), 0.0))
+    def latencies(self) -> list[float]:
+        now = time.time() + self.clock_offset
+        return [max(now - _arrival(entry), 0.0) for entry in self.just_answered]
+
+    def confirm_checkpoint(self, state: State) -> None:
+        while self.awaiting_checkpoint:
+            self._replies += *self.awaiting_checkpoint.pop(), status_reply(state, b"position")
+            self._send_now()
 
     def take_over(self, state: State) -> None:
         """Answer what a worker took and left, because it died or is behind."""
+        claim = "XAUTOCLAIM", self.keys.requests, GROUP, self.name, TAKE_OVER_MILLISECONDS
         cursor = START
         for _ in range(64):
-            claim = (
-                "XAUTOCLAIM",
-                self.keys.requests,
-                GROUP,
-                self.name,
-                TAKE_OVER_MILLISECONDS,
-                cursor,
-            )
-            cursor, entries, *_ = self.link.call((*claim, "COUNT", _PER_READ))
+            cursor, entries, *_ = self.link.call((*claim, cursor, "COUNT", _PER_READ))
             self._take(state, [entry for entry in entries if entry and entry[0] not in self.held])
             self._send_now()
             if position_of(cursor) == (0, 0):
@@ -140,7 +130,7 @@ class Answerer:
             if now > deadline:
                 self.dropped += 1
                 self._replies += entry, "", b""
-            elif not after or after <= position_of(state.books.position):
+            elif not after or after <= position_of(state.progress.position):
                 self._answer(state, entry, question, fields)
             elif len(self.held) < MOST_WAITING:
                 self.held[entry] = Held(after, deadline, question, fields)
@@ -151,7 +141,7 @@ class Answerer:
                 )
 
     def _release(self, state: State) -> None:
-        position, now = state.books.position, time.time() + self.clock_offset
+        position, now = state.progress.position, time.time() + self.clock_offset
         pause = len(self.held) * 1e-6 if position != self._looked[0] else 0.02
         if 0 <= now - self._looked[1] < pause:
             return
@@ -166,12 +156,8 @@ class Answerer:
             if after <= reached:
                 self._answer(state, entry, question, fields)
             else:
-                self._fail(
-                    entry,
-                    question.reply,
-                    "behind",
-                    f"the model is at {position}, not yet at {question.after}",
-                )
+                message = f"the model is at {position}, not yet at {question.after}"
+                self._fail(entry, question.reply, "behind", message)
             if len(self._replies) >= 3 * _PER_READ:
                 self._send_now()
 
@@ -181,15 +167,16 @@ class Answerer:
         try:
             if fields is None:
                 reply = self._predict(state, entry, question)  # type: ignore[arg-type]
+            elif fields.get(b"ask") == b"checkpoint":
+                self.awaiting_checkpoint.append((entry, question.reply))
+                return
             elif b"ask" in fields:
-                reply = self._tell(state, fields[b"ask"])
+                reply = status_reply(state, fields[b"ask"])
             else:
                 reply = batch_reply(state, fields)
         except InvalidRow as error:
-            self._fail(entry, question.reply, "bad_row", str(error))
+            self._fail(entry, question.reply, "bad_row", error)
             return
-        except StreamNBError:
-            raise
         except Exception as error:  # Or it would stop each worker that took the request over.
             log.exception("request %s failed in a way that is a bug in streamnb", entry.decode())
             self._fail(entry, question.reply, "internal", repr(error)[:200])
@@ -197,36 +184,22 @@ class Answerer:
         self._replies += entry, question.reply, reply
         if fields is None or b"ask" not in fields:
             self.answered += 1
-            self._timed.append(entry)
+            self.just_answered.append(entry)
 
     def _predict(self, state: State, entry: bytes, request: Request) -> bytes:
-        reply = answer(state.model, request, state.books.position)
+        reply = row_reply(state, request)
         if request.id is not None:
             given = encode({"label": reply["label"], "proba": reply["proba"]})
-            self._remembered += (
-                entry,
-                name_of(request.id, "the id"),
-                given + b"\n" + dumps(request.features),
-            )
+            record = given + b"\n" + dumps(request.features)
+            self._remembered += entry, name_of(request.id, "the id"), record
             reply["id"] = request.id
         return encode(reply)
 
-    def _tell(self, state: State, ask: bytes) -> bytes:
-        if ask == b"status":
-            return encode(state.summary())
-        if ask == b"checkpoint":
-            self.checkpoint_now()
-        return encode({"position": state.books.position})
-
-    def _fail(self, entry: bytes, token: str, code: str, message: str) -> None:
+    def _fail(self, entry: bytes, token: str, code: str, message: str | InvalidRow) -> None:
         self.failed += code != "behind"
         if not token and self.failed.bit_count() == 1:  # Ever more rarely, so as not to flood.
-            log.warning(
-                "%s: request %s has no usable reply token: %s",
-                self.keys.model,
-                entry.decode(),
-                message,
-            )
+            model, request = self.keys.model, entry.decode()
+            log.warning("%s: request %s has no usable reply token: %s", model, request, message)
         self._replies += entry, token, error_reply(code, message)
 
     def _sending(self) -> list[Command]:
@@ -234,19 +207,10 @@ class Answerer:
         if not replies:
             return []
         self._replies, self._remembered = [], []
+        replying = GROUP, REPLY_LIST_SECONDS, *replies
         if not remembered:
-            return [script("reply", self.keys, GROUP, REPLY_LIST_SECONDS, *replies)]
-        return [
-            script(
-                "remember",
-                self.keys,
-                len(remembered),
-                *remembered,
-                GROUP,
-                REPLY_LIST_SECONDS,
-                *replies,
-            )
-        ]
+            return [script("reply", self.keys, *replying)]
+        return [script("remember", self.keys, len(remembered), *remembered, *replying)]
 
     def _send_now(self) -> None:
         for command in self._sending():

@@ -7,9 +7,8 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from streamnb.fold.state import COUNTERS
 from streamnb.service.replica import Replica
-from streamnb.service.state import COUNTERS
-from streamnb.service.worker import Worker
 
 _LATENCY_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _GAUGES = {
@@ -31,13 +30,14 @@ _QUALITY = "accuracy", "log_loss", "calibration_error", "majority_accuracy", "pr
 
 
 class Exporter:
-    """A scrape asks the worker's loop for the figures, as only that thread may touch a model."""
+    """A scrape asks the worker's loop for the figures, as only that thread may touch the state."""
 
-    def __init__(self, worker: Worker, host: str, port: int) -> None:
-        self._replicas = worker.replicas
+    def __init__(self, replicas: list[Replica], host: str, port: int) -> None:
+        self._replicas = replicas
         self._asked, self._published = False, threading.Event()
         self._figures: dict[str, dict[str, Any]] = {}
         registry = CollectorRegistry()
+        registry.register(self)  # First, so that the latencies are no older than the figures.
         about = "From a request's arrival in Redis to its answer."
         latency = Histogram(
             "streamnb_request_seconds",
@@ -46,14 +46,15 @@ class Exporter:
             buckets=_LATENCY_BUCKETS,
             registry=registry,
         )
-        for replica in worker.replicas:
-            replica.answerer.observe_latency = latency.labels(replica.keys.model).observe
+        self._latency = {replica: latency.labels(replica.keys.model) for replica in replicas}
         ProcessCollector(registry=registry)
-        registry.register(self)
-        worker.between_steps = self._publish
         start_http_server(port, host, registry)
 
-    def _publish(self) -> None:
+    def observe(self, replica: Replica) -> None:
+        for seconds in replica.answerer.latencies():
+            self._latency[replica].observe(seconds)
+
+    def publish(self) -> None:
         if self._asked:
             self._asked = False
             self._figures = {replica.keys.model: _figures(replica) for replica in self._replicas}
@@ -83,7 +84,7 @@ class Exporter:
 
 
 def _figures(replica: Replica) -> dict[str, Any]:
-    answerer, state = replica.answerer, replica.recovery.state
+    answerer, state = replica.answerer, replica.reader.state
     figures: dict[str, Any] = {
         "up": replica.following,
         "requests_answered": answerer.answered,
@@ -91,7 +92,7 @@ def _figures(replica: Replica) -> dict[str, Any]:
         "requests_dropped": answerer.dropped,
     }
     if state:
-        figures |= state.summary() | replica.housekeeper.figures
+        figures |= state.summary() | replica.upkeep.figures
         figures["overflowed"] = sum(figures["overflow"].values())
         for drift in figures["drifts"]:
             figures["last_drift_timestamp_seconds"] = drift["time"]

@@ -9,27 +9,23 @@ import logging
 import secrets
 import time
 
-from streamnb.errors import RedisRefused
-from streamnb.model import container
-from streamnb.service.state import Replaced, State
+from streamnb.config import ModelConfig
+from streamnb.errors import InvalidSnapshot, RedisRefused
+from streamnb.fold.state import State
+from streamnb.service.reader import NoGoodCheckpoint, Reader
 from streamnb.service.storage import Storage
 from streamnb.wire.address import NotReady
-from streamnb.wire.config import ModelConfig
-from streamnb.wire.encoding import Entry, paired
+from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import START, position_of
-from streamnb.wire.link import Link
 from streamnb.wire.scripts import script
-from streamnb.wire.view import View
 
 log = logging.getLogger(__name__)
 
 
 class Recovery:
-    def __init__(self, storage: Storage, link: Link) -> None:
-        self.storage, self.link = storage, link
-        self.keys, self.settings = storage.keys, storage.settings
-        self.state: State | None = None
-        self.lineage = ""
+    def __init__(self, reader: Reader, storage: Storage) -> None:
+        self.reader, self.storage = reader, storage
+        self.keys, self.link, self.settings = reader.keys, reader.link, storage.settings
         self._deleted = False
         self._loaded = -1  # The serial number of the checkpoint that was loaded last.
         self._gap_since: float | None = None
@@ -50,83 +46,72 @@ class Recovery:
                 " set it to noeviction"
             )
 
-    def reconcile(self, last_read: Entry | None = None) -> View | None:
-        """Give a view once the state may read on from its position, or None if it must wait."""
-        if last_read and self.state and self._was_rewritten(last_read):
-            self._reload(self.storage.view(self.link, self.state))
+    def reconcile(self, reconnected: bool) -> RedisFacts | None:
+        """Give the facts once the state may read on from its position, or None if it must wait."""
+        reader = self.reader
+        if reconnected and reader.state and reader.was_rewritten():
+            self._reload(reader.facts(reader.state))
         for _ in range(20):
-            view = self.storage.view(self.link, self.state)
-            if self.state and self.state.books.origin <= view.deleted:
+            facts = reader.facts(reader.state)
+            if reader.state and reader.state.progress.origin <= facts.deleted:
                 log.warning("%s: the model was deleted", self.keys.model)
-                self.state, self._deleted = None, True
-            if not self.state:
+                reader.state, self._deleted = None, True
+            if not reader.state:
                 if self._deleted and not self._is_wanted():
                     return None
-                self._open(view)
-            elif view.origin > self.state.books.origin or not view.origin:
-                self._write_back(self.state, view)
-            elif view.lineage != self.lineage:
-                self._reload(view)
-            elif view.verdict == "intact" and not self._missing(self.state, view):
+                self._open(facts)
+            elif facts.origin > reader.state.progress.origin or not facts.origin:
+                self._write_back(reader.state, facts)
+            elif facts.lineage != reader.lineage:
+                self._reload(facts)
+            elif reader.is_in_step(facts):
                 self._gap_since = None
-                return view
-            elif not self._mend(self.state, view):
+                return facts
+            elif not self._mend(reader.state, facts):
                 return None
         raise NotReady(
             f"the log of {self.keys.model!r} is being trimmed faster than it can be read"
         )
 
-    def is_in_step(self, view: View) -> bool:
-        if not self.state or view.lineage != self.lineage:
-            return False
-        return view.verdict == "intact" and not self._missing(self.state, view)
-
     def _is_wanted(self) -> bool:
         keys = self.keys
         return bool(self.link.call(("EXISTS", keys.events, keys.requests, keys.labels, keys.meta)))
 
-    def _was_rewritten(self, entry: Entry) -> bool:
-        """A new primary whose clock is behind can give a lost entry's id to another."""
-        found = self.link.call(("XRANGE", self.keys.events, entry[0], entry[0]))
-        return bool(found) and paired(found[0][1]) != paired(entry[1])
-
-    @staticmethod
-    def _missing(state: State, view: View) -> int:
-        """Entries that were removed unread. Holes in mid-log can only be counted at its end."""
-        reached = view.removed if view.verdict == "trimmed" else 0 if view.following else view.added
-        return max(reached - state.books.consumed, 0)
-
-    def _open(self, view: View) -> None:
-        self._reload(view)
-        if not self.state:
-            origin = view.origin or max(view.now, view.deleted + 1)
-            if self._fork(State.new(self.settings.config or ModelConfig(), origin), view):
+    def _open(self, facts: RedisFacts) -> None:
+        self._reload(facts)
+        if not self.reader.state:
+            origin = facts.origin or max(facts.now, facts.deleted + 1)
+            if self._fork(State.new(self.settings.config or ModelConfig(), origin), facts):
                 log.info("%s: created the model", self.keys.model)
-        elif self.settings.config not in (None, self.state.config):
+        elif self.settings.config not in (None, self.reader.state.config):
             log.warning(
                 "%s: the stored settings differ from --config and stay in force;"
                 " `streamnb model configure` changes them",
                 self.keys.model,
             )
 
-    def _reload(self, view: View) -> None:
-        former, state = self.state, self.storage.load(self.link)
-        if not state:
+    def _reload(self, facts: RedisFacts) -> None:
+        former = self.reader.state
+        try:
+            if self.reader.load(facts):
+                self.link.call(script("damaged", self.keys))
+        except NoGoodCheckpoint as error:
+            self.link.call(script("damaged", self.keys))
+            if not self.settings.accept_loss:
+                raise InvalidSnapshot(
+                    f"{error}. Start with --accept-loss, then `streamnb snapshot restore` a copy"
+                ) from None
+            log.error("%s; starting empty, as --accept-loss allows", error)
+        if not (state := self.reader.state) or state is former:
             return
-        self.state, self.lineage, self._loaded = state, view.lineage, view.number("serial")
-        log.info(
-            "%s: loaded %d learned rows at %s",
-            self.keys.model,
-            state.model.learned,
-            state.books.position,
-        )
-        if former and former.books.origin == state.books.origin:
+        self._loaded = facts.number("serial")
+        if former and former.progress.origin == state.progress.origin:
             self._report_rollback(former, state)
 
     def _report_rollback(self, former: State, state: State) -> None:
         """Count the entries that this replica had read and that the log no longer has."""
-        common, lost = state.books.position, former.books.entries - state.books.entries
-        end = former.books.position
+        common, lost = state.progress.position, former.progress.entries - state.progress.entries
+        end = former.progress.position
         while lost > 0 and (
             page := self.link.call(("XRANGE", self.keys.events, f"({common}", end, "COUNT", 256))
         ):
@@ -139,70 +124,65 @@ class Recovery:
                 common,
             )
             note = json.dumps({"lost": lost, "after": common})
-            self.link.call(script("recovered", self.keys, self.lineage, note))
+            self.link.call(script("recovered", self.keys, self.reader.lineage, note))
 
-    def _write_back(self, state: State, view: View) -> None:
+    def _write_back(self, state: State, facts: RedisFacts) -> None:
         """Redis has lost the model. A worker that started since may have put a new one there."""
-        if view.origin and view.removed:
-            displaced = Replaced(
-                state.books.position, "displaced", state.model.learned, state.to_contents()
-            )
-            self.storage.keep(
-                self.link, view.lineage, displaced, container.pack(*displaced.contents)
-            )
+        if facts.origin and facts.removed:
+            self.storage.keep(self.link, facts.lineage, state.archived("displaced"))
             log.error(
                 "%s: Redis lost the model and a new one has taken its place;"
                 " `streamnb snapshot restore %s` brings the old one back",
                 self.keys.model,
-                displaced.position,
+                state.progress.position,
             )
-            self._reload(view)
-        elif self._fork(state, view):
+            self._reload(facts)
+        elif self._fork(state, facts):
             log.error(
                 "%s: Redis lost the model, so it was written back; unread entries are gone",
                 self.keys.model,
             )
 
-    def _mend(self, state: State, view: View) -> bool:
+    def _mend(self, state: State, facts: RedisFacts) -> bool:
         """The log does not go on from the position. Gives False to wait for another replica."""
-        if view.verdict == "diverged":
-            checkpoint_helps = state.books.position != view.position
+        if facts.verdict == "diverged":
+            checkpoint_helps = state.progress.position != facts.position
         else:
-            is_unread = view.verdict != "replaced" and view.number("serial") != self._loaded
-            checkpoint_helps = is_unread and view.consumed > state.books.consumed
+            is_unread = facts.verdict != "replaced" and facts.number("serial") != self._loaded
+            checkpoint_helps = is_unread and facts.consumed > state.progress.consumed
         if checkpoint_helps:
-            self._reload(view)
+            self._reload(facts)
             return True
-        if view.verdict != "replaced" and view.workers.keys() - {self.settings.name}:
+        if facts.verdict != "replaced" and facts.workers.keys() - {self.settings.name}:
             self._gap_since = self._gap_since or time.monotonic()
             if time.monotonic() - self._gap_since < self.settings.checkpoint_seconds + 2:
                 return False  # It may have read the entries, and will then checkpoint them.
-        self._fork(state, view)
+        self._fork(state, facts)
         return True
 
-    def _fork(self, original: State, seen: View) -> bool:
+    def _fork(self, original: State, seen: RedisFacts) -> bool:
         """Go on from what the log still has, and make that every replica's state.
 
         It works on a copy, as another replica may commit first or the connection may break.
         """
         state = State.from_contents(original.to_contents())
-        state.letters, state.replaced = original.letters, original.replaced
-        books, name, view = state.books, self.keys.model, self.storage.view(self.link, state)
-        if view.verdict == "diverged":
+        state.letters, state.archives = original.letters, original.archives
+        progress, name, facts = state.progress, self.keys.model, self.reader.facts(state)
+        if facts.verdict == "diverged":
             raise RedisRefused(
-                f"{self.keys.events} holds older entries but not {books.position}, so it is not the"
-                " log that the model came from; remove it, or `streamnb model delete`"
+                f"{self.keys.events} holds older entries but not {progress.position}, so it is"
+                " not the log that the model came from; remove it, or `streamnb model delete`"
             )
-        if replaced := view.verdict == "replaced":
-            books.position, books.consumed, books.mark = START, 0, 0
-            view = self.storage.view(self.link, state)
-        if lost := self._missing(state, view):
-            milliseconds, sequence = position_of(view.following or view.last)
-            state.skip(lost, (milliseconds, sequence - bool(view.following)))
+        if replaced := facts.verdict == "replaced":
+            progress.position, progress.consumed, progress.mark = START, 0, 0
+            facts = self.reader.facts(state)
+        if lost := facts.missing_after(progress.consumed):
+            milliseconds, sequence = position_of(facts.following or facts.last)
+            state.skip(lost, (milliseconds, sequence - bool(facts.following)))
         lineage = secrets.token_hex(8)
         if not self.storage.checkpoint(state, lineage, seen)(self.link):
             return False
-        self.state, self.lineage = state, lineage
+        self.reader.state, self.reader.lineage = state, lineage
         if replaced:
             log.warning("%s: the log was replaced; going on from the new one's start", name)
         if lost:
@@ -210,8 +190,8 @@ class Recovery:
                 "%s: %d entries after %s were removed unread and are lost",
                 name,
                 lost,
-                books.position,
+                progress.position,
             )
-        progress = (str(part) for item in state.tracked.ledger.feeds.items() for part in item)
-        self.link.call(script("recovered", self.keys, lineage, "", *progress))
+        feeds = (str(part) for item in state.provenance.feeds.items() for part in item)
+        self.link.call(script("recovered", self.keys, lineage, "", *feeds))
         return True

@@ -1,4 +1,4 @@
-"""One model in one worker: it follows the log, answers requests, and keeps house."""
+"""One model in one worker: it drives the reader, the answerer and the upkeep in turn."""
 
 import contextlib
 import logging
@@ -8,15 +8,16 @@ import time
 from concurrent.futures import Executor
 
 from streamnb.errors import RedisRefused, RedisUnavailable
+from streamnb.fold.state import State
 from streamnb.service.answerer import Answerer
-from streamnb.service.channel import Channel
-from streamnb.service.follower import Follower, OutOfStep
-from streamnb.service.housekeeping import Housekeeper
+from streamnb.service.labels import take_labels
+from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.recovery import Recovery
 from streamnb.service.settings import WorkerSettings
-from streamnb.service.state import State
 from streamnb.service.storage import Storage
+from streamnb.service.upkeep import Upkeep
 from streamnb.wire.address import Address, Moved, NotReady
+from streamnb.wire.channel import Channel
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Link
 
@@ -37,11 +38,13 @@ class Replica:
     ) -> None:
         self.keys, self.address = Keys(model), Address(url)
         self.link = Link(self.address)
-        self.recovery = Recovery(Storage(self.keys, settings), self.link)
-        self.follower = Follower(self.keys, Channel(self.address, selector))
-        channel = Channel(self.address, selector)
-        self.answerer = Answerer(self.keys, settings.name, channel, self.link, self._checkpoint_now)
-        self.housekeeper = Housekeeper(self.recovery, self.answerer, executor)
+        self.reader = Reader(self.keys, self.link, Channel(self.address, selector))
+        self.answerer = Answerer(
+            self.keys, settings.name, Channel(self.address, selector), self.link
+        )
+        storage = Storage(self.keys, settings)
+        self.recovery = Recovery(self.reader, storage)
+        self.upkeep = Upkeep(self.reader, storage, executor)
         self.connected = self.following = False
         self._retry_at = self._backoff = 0.0
         self._started = False
@@ -52,59 +55,71 @@ class Replica:
 
     def idle_seconds(self) -> float:
         """How long the worker may wait for a socket before this needs another step."""
-        if self.following and (self.follower.queue or not self.follower.channel.expected):
+        if self.following and (self.reader.queue or not self.reader.channel.expected):
             return 0.0
         if self.answerer.held:
             return 0.01
-        return max(
-            0.0, (self.housekeeper.due if self.following else self._retry_at) - time.monotonic()
-        )
+        return max(0.0, (self.upkeep.due if self.following else self._retry_at) - time.monotonic())
 
     def step(self) -> None:
         try:
             if not self.following and time.monotonic() >= self._retry_at:
                 self._resume()
-            if self.connected and (state := self.recovery.state):
-                self.answerer.step(state)
+            if self.connected and (state := self.reader.state):
+                self._answer(state)
                 if self.following:
                     self._follow(state)
         except (RedisUnavailable, RedisRefused) as error:
             if not self._started and not isinstance(error, NotReady):
                 raise
             self._disconnect(error)
+        except MemoryError:
+            self._disconnect("out of memory")
+
+    def _answer(self, state: State, read_on: bool = True) -> None:
+        self.answerer.step(state, read_on)
+        if self.answerer.awaiting_checkpoint:
+            self.upkeep.checkpoint_now(state)
+            self.answerer.confirm_checkpoint(state)
 
     def _follow(self, state: State) -> None:
         try:
-            self.follower.step(state, self.recovery.lineage)
-            if self.housekeeper.is_due(state):
-                self.follower.channel.check_alive()
+            if labels := self.reader.receive():
+                self.link.call(take_labels(self.keys, labels, state.config.limits.event_bytes))
+            self.reader.step(state)
+            if self.upkeep.is_due(state):
+                self.reader.channel.check_alive()
                 self.answerer.channel.check_alive()
-                self.housekeeper.keep_house(state)
-            elif state.letters or state.replaced:
-                self.housekeeper.deliver(state)
+                facts = self.upkeep.run(state, self.answerer.answered)
+                self.answerer.clock_offset = facts.clock_offset
+                self.answerer.take_over(state)
+            elif state.letters or state.archives:
+                self.upkeep.deliver(state)
         except OutOfStep:
-            self.follower.stop()
+            self.reader.stop()
             self.following, self._retry_at = False, 0.0
 
     def _resume(self) -> None:
         if not self.connected:
             self.recovery.check_server()
-        view = self.recovery.reconcile(None if self.connected else self.follower.last_folded)
+        in_step = self.recovery.reconcile(reconnected=not self.connected)
         self._retry_at = time.monotonic() + _WAIT_SECONDS
-        if state := self.recovery.state:
-            self.housekeeper.show_life(state, view or self.recovery.storage.view(self.link, state))
+        if state := self.reader.state:
+            facts = in_step or self.reader.facts(state)
+            self.answerer.clock_offset = facts.clock_offset
+            self.upkeep.show_life(state, facts, self.answerer.answered)
         else:
             self.answerer.stop()
         if not self.connected:
             log.info("%s: serving on %s", self.keys.model, self.address)
-        self.connected, self._started, self.following = True, True, view is not None
+        self.connected, self._started, self.following = True, True, in_step is not None
         self._backoff = 0.0
 
-    def _disconnect(self, error: Exception) -> None:
+    def _disconnect(self, error: Exception | str) -> None:
         if (
             not isinstance(error, Moved)
             and self._backoff in (0.0, _LONGEST_BACKOFF)
-            and self.housekeeper.may_complain()
+            and self.upkeep.may_complain()
         ):
             log.warning("%s: %s; trying again", self.keys.model, error)
         self._close_links()
@@ -112,29 +127,25 @@ class Replica:
         self._retry_at = time.monotonic() + self._backoff * random.uniform(0.5, 1)
 
     def _close_links(self) -> None:
-        self.follower.stop()
+        self.reader.stop()
         self.answerer.stop()
         self.link.close()
         self.connected = self.following = False
 
-    def _checkpoint_now(self) -> None:
-        if self.recovery.state:
-            self.housekeeper.checkpoint_now(self.recovery.state)
-
     def drain(self) -> bool:
         """Answer what the last read brings, and start no other. Gives True when that is done."""
-        self.follower.stop()
+        self.reader.stop()
         try:
-            if self.connected and self.recovery.state:
-                self.answerer.step(self.recovery.state, read_on=False)
+            if self.connected and self.reader.state:
+                self._answer(self.reader.state, read_on=False)
         except (RedisUnavailable, RedisRefused):
             self._close_links()
         return not self.answerer.channel.expected
 
     def close(self, checkpoint: bool) -> None:
         try:
-            if checkpoint and self.recovery.state:
-                self.housekeeper.sign_off(self.recovery.state)
+            if checkpoint and self.reader.state:
+                self.upkeep.sign_off(self.reader.state)
         except (RedisUnavailable, RedisRefused) as error:
             log.warning(
                 "%s: no last checkpoint, so the next start replays more: %s", self.keys.model, error

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import Field
 
+from streamnb.config import ModelConfig
 from streamnb.model.options import Settings
-from streamnb.wire.config import ModelConfig
 
 
 def _new_name() -> str:

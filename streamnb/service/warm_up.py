@@ -1,29 +1,25 @@
 """Running every kernel once before any request can wait for its compilation."""
 
 import functools
-import logging
 
 import pyarrow as pa
 
-from streamnb.model.kernels.jit import COMPILING, is_cached
-from streamnb.service.answers import batch_reply
-from streamnb.service.state import State
+from streamnb.config import ModelConfig
+from streamnb.fold.state import State
+from streamnb.service.replies import batch_reply
 from streamnb.wire.batches import request_parts
-from streamnb.wire.config import ModelConfig
-
-log = logging.getLogger(__name__)
 
 
 @functools.cache
 def warm_up() -> None:
-    if not is_cached():
-        log.info(COMPILING)
-    state = State.new(ModelConfig(), origin=1)
-    row = {"number": 1.0, "category": "a", "text": "a few words of téxt"}
+    row = {"number": 1.0, "category": "a", "text": "a few words of text"}
     table = pa.Table.from_pylist([row])
-    state.model.learn_many(table, ["yes"])
-    state.model.learn_one(row, "no")
-    state.model.unlearn_one(row, "no")
+    for settings in ({}, {"text_model": "bernoulli"}, {"weighted": True}):
+        state = State.new(ModelConfig.checked(settings), origin=1)
+        state.trainer.learn_many([b""], table, ["yes"])
+        state.model.learn_many([row] * 200, ["no"] * 200)
+        state.model.explain_one(row)
+        state.model.unlearn_one(row, "no")
     for _, data, _ in request_parts(table):
         batch_reply(state, {b"arrow": data})
     state.summary()

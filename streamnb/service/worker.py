@@ -2,13 +2,17 @@
 
 import selectors
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
-from streamnb.service.channel import BLOCK_MILLISECONDS
 from streamnb.service.replica import Replica
 from streamnb.service.settings import WorkerSettings
 from streamnb.service.warm_up import warm_up
+from streamnb.wire.channel import BLOCK_MILLISECONDS
+
+if TYPE_CHECKING:
+    from streamnb.service.monitoring import Exporter
 
 
 class Worker:
@@ -16,7 +20,7 @@ class Worker:
         self.settings = settings
         self.stopping = False
         """Set this, from a signal handler or another thread, to end `run`."""
-        self.between_steps: Callable[[], None] | None = None
+        self.exporter: Exporter | None = None
         self._selector = selectors.DefaultSelector()
         self._executor = ThreadPoolExecutor(1, "checkpoints")
         self.replicas = [
@@ -30,13 +34,15 @@ class Worker:
             while not self.stopping:
                 for replica in self.replicas:
                     replica.step()
-                if self.between_steps:
-                    self.between_steps()
+                    if self.exporter:
+                        self.exporter.observe(replica)
+                    replica.answerer.just_answered.clear()
+                if self.exporter:
+                    self.exporter.publish()
                 self._wait(min(0.25, *(replica.idle_seconds() for replica in self.replicas)))
             self._drain()
             finished = True
         finally:
-            # After a crash the state may be half way through an entry, and must not be saved.
             self._close(checkpoint=finished)
 
     def prepare(self) -> None:

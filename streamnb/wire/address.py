@@ -1,6 +1,7 @@
 """From a Redis URL to the server that holds a model now. No message here shows a password."""
 
 import re
+import ssl
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -105,7 +106,8 @@ class Address:
         if isinstance(error, redis.BusyLoadingError):
             return NotReady(f"Redis at {self} is loading its data")
         refused = redis.AuthenticationError | redis.exceptions.ResponseError
-        if isinstance(error, refused) or "CERTIFICATE_VERIFY_FAILED" in str(error):
+        distrusted = isinstance(error.__context__, ssl.SSLCertVerificationError)
+        if isinstance(error, refused) or distrusted:
             return RedisRefused(f"Redis at {self} refused the connection: {self.scrubbed(error)}")
         return RedisUnavailable(
             f"no Redis answers at {self} ({self.scrubbed(error).rstrip('.')}); start one with"

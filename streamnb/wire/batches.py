@@ -4,21 +4,41 @@ A table of events has the labels in its first column and the weights (or nulls) 
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 from pyarrow import types
 
 from streamnb.errors import InvalidRow
-from streamnb.model import frames
+from streamnb.model.rows import frames
+from streamnb.wire.arrow import is_plain, write_table
 from streamnb.wire.encoding import dumps, sendable, within
-from streamnb.wire.tables import is_plain, write_table
 
 ROWS, LINES = 8192, 512  # A worker learns this many in a few milliseconds, while requests wait.
 BYTES = 2 * 2**20
 
 Part = tuple[str, bytes, int]
 """The entry's field name, its value, and the number of rows in it."""
+
+
+class FeedProgress(NamedTuple):
+    """How much of a file has been fed. Each of its batches carries this."""
+
+    run: int = 0
+    """Goes up each time that the file is fed again on purpose."""
+    rows: int = 0
+    digest: str = ""
+    """Of those rows, so that a file that has grown can be told from one that was edited."""
+
+    def __str__(self) -> str:
+        return f"{self.run} {self.rows} {self.digest}"
+
+    @classmethod
+    def parse(cls, text: bytes | None) -> Self:
+        if not text:
+            return cls()
+        run, rows, digest = text.decode().split(" ")
+        return cls(int(run), int(rows), digest)
 
 
 def _plain_table(batch: frames.Batch, leading: Iterable[frames.Column]) -> pa.RecordBatch | None:
@@ -64,7 +84,7 @@ def _json_parts(messages: Iterable[dict[str, Any]]) -> list[Part]:
         try:
             line = dumps(message | {"features": sendable(message["features"])})
         except InvalidRow as error:
-            raise InvalidRow(f"row {number}: {error}") from None
+            raise InvalidRow(error.reason, number) from None
         if lines and (size + len(line) >= BYTES or len(lines) == LINES):
             parts.append(("jsonl", b"\n".join(lines), len(lines)))
             lines, size = [], 0

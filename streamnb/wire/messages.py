@@ -1,5 +1,9 @@
-"""The JSON messages that any Redis client may send. Values are checked where they are used."""
+"""The JSON messages that any Redis client may send. Values are checked where they are used.
 
+`python -m streamnb.wire.messages` prints their JSON Schema.
+"""
+
+import json
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
@@ -97,3 +101,12 @@ def reader(message: type[M]) -> Callable[[bytes], M]:
 
 read_event, read_question = reader(Event), reader(Question)
 read_request, read_row, read_late_label = reader(Request), reader(BatchRow), reader(LateLabel)
+
+
+def json_schema() -> dict[str, Any]:
+    messages = {each.__name__: each.model_json_schema() for each in (Event, Request, LateLabel)}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": messages}
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=2))

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from streamnb import Client, NaiveBayes
 from streamnb.cli.dashboard import Dashboard
-from streamnb.wire.config import ModelConfig
+from streamnb.config import ModelConfig
 from tests.rows import assert_same_bits, learned, mixed_rows, split
 
 ROWS = mixed_rows(100)

@@ -7,8 +7,8 @@ import pytest
 from river import drift, metrics
 
 from streamnb import NaiveBayes
-from streamnb.evaluate.drift import SETTINGS, Drift
-from streamnb.evaluate.metrics import Metrics
+from streamnb.metrics.drift import SETTINGS, Drift
+from streamnb.metrics.scorecard import Metrics
 from streamnb.model import container
 from tests.rows import mixed_rows, split
 
@@ -57,8 +57,7 @@ def assert_equals_river(summary, scored):
 def observed(rows, step, **options):
     model, found = NaiveBayes(**options), Metrics()
     for start in range(0, len(rows), step):
-        model.engine.observer = found.record
-        model.learn_many(*split(rows[start : start + step]))
+        found.record(model.score_then_learn(*split(rows[start : start + step])))
         found = Metrics.from_contents(found.to_contents())
     return found
 

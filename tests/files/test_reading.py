@@ -11,7 +11,7 @@ from streamnb import InvalidFile
 from streamnb.files.dataset import Dataset
 from streamnb.files.delimited import Delimited
 from streamnb.files.reading import Reading
-from streamnb.model.frames import as_list, rows_of
+from streamnb.model.rows.frames import as_list, rows_of
 from tests.rows import public
 
 CLEAN = (

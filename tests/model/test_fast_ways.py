@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from streamnb import InvalidRow, NaiveBayes
 from streamnb.model.kernels.elementary import exp, log
-from streamnb.model.kernels.quads import four
+from streamnb.model.kernels.native.simd import four
 from tests.model import oracle
 from tests.rows import assert_same_bits, learned
 
@@ -38,14 +38,13 @@ def eventful_table(seed, rows, classes, numbers, categories):
     return pd.DataFrame(columns), y.tolist(), rng.choice([1, 1, 0.5, 3], rows).tolist(), kinds
 
 
-def watched(model):
-    """Each row's probabilities and choice just before it is learned."""
-    seen = []
-    model.engine.observer = lambda proba, choices, *_: seen.extend(
-        (np.trim_zeros(row, "b").tolist(), choice)
-        for row, choice in zip(proba, choices, strict=True)
-    )
-    return seen
+def by_row(parts):
+    """Each row's probabilities, choice and class."""
+    return [
+        (np.trim_zeros(proba, "b").tolist(), choice, truth)
+        for part in parts
+        for proba, choice, truth in zip(*part[:3], strict=True)
+    ]
 
 
 SHAPES = [(1, 4, 0), (2, 8, 3), (3, 0, 2), (4, 5, 1), (5, 19, 4), (13, 4, 2)]
@@ -64,12 +63,12 @@ def test_a_table_is_scored_and_learned_as_its_rows_are(shape, options):
     X, y, w, kinds = eventful_table(sum(shape), 700, *shape)
     rows = X.to_dict("records")
     by_rows, batched, unwatched = (NaiveBayes(kinds, **options) for _ in range(3))
-    expected, found = watched(by_rows), watched(batched)
+    run = by_rows.start_run()
     for row in zip(rows, y, w, strict=True):
-        by_rows.learn_one(*row)
-    by_rows.engine.flush()
+        run.add(*row)
+    expected, found = by_row(run.finish()), by_row(batched.score_then_learn(X, y, w))
+    unwatched.learn_many(X, y, w)
     for model in (batched, unwatched):
-        model.learn_many(X, y, w)
         assert_same_bits(model, by_rows)
     assert len(found) == 700 and found == expected
     queries = eventful_table(1, 300, *shape)[0]
@@ -203,8 +202,8 @@ def test_a_row_means_the_same_once_its_keys_and_values_are_familiar(row, default
 def test_everyday_rows_take_the_shortcut(row):
     kinds = {"n": "continuous", "c": "categorical", "d": "categorical", "t": "text"}
     first = ({"n": 0, "c": "a"}, "yes")
-    encoder = learned([first, (row, "yes")], features=kinds | {"skip": "ignore"}).engine.encoder
-    assert len(encoder.shortcut(row, 0, 1.0)) == len(encoder.pack(row, 0, 1.0, []))
+    encoder = learned([first, (row, "yes")], features=kinds | {"skip": "ignore"})._engine.encoder
+    assert len(encoder._pack(row, 0, 1.0)) == len(encoder._by_rules(row, 0, 1.0, []))
 
 
 @pytest.mark.parametrize("kind", [int, float])
@@ -237,7 +236,7 @@ def test_a_wide_frame_may_have_ignored_and_empty_columns_but_no_twins():
 def test_the_packer_leaks_neither_references_nor_memory():
     good = {"n": float("1.5"), "c": str(123456), "t": {str(654321): 1.0}}
     bad = good | {"c": "\ud800"}
-    shortcut = learned([(good, "yes")]).engine.encoder.shortcut
+    shortcut = learned([(good, "yes")])._engine.encoder._pack
     watched_objects = [good, bad, *good, *good.values()]
     before = list(map(sys.getrefcount, watched_objects))
     tracemalloc.start()

@@ -96,7 +96,7 @@ def test_an_endless_stream_neither_overflows_nor_grows(options):
     for start in range(0, 100_000, 10_000):
         rows = [{"id": f"v{i:07}", "x": float(i % 7)} for i in range(start, start + 10_000)]
         model.learn_many(rows, np.arange(10_000) % 2)
-        sizes.append((len(model.to_bytes()), len(model.engine.statistics.state.vocabulary.values)))
+        sizes.append((len(model.to_bytes()), len(model._engine.statistics.state.vocabulary.values)))
     assert np.max(sizes, axis=0) == pytest.approx(sizes[0], rel=0.2)
     assert 16 * 20 <= model.describe().distinct()["id"] <= 20 * 20
     assert sum(model.class_counts.values()) == pytest.approx(1 / (1 - 0.5 ** (1 / 20)))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from streamnb import NaiveBayes
-from streamnb.evaluate.metrics import Metrics
+from streamnb.metrics.scorecard import Metrics
 from tests.rows import public
 
 RNG = np.random.default_rng(0)
@@ -12,8 +12,7 @@ NUMBERS = RNG.normal(size=(4000, 5))
 
 def scored(X, y, **options):
     model, metrics = NaiveBayes(**options), Metrics()
-    model.engine.observer = metrics.record
-    model.learn_many(X, y)
+    metrics.record(model.score_then_learn(X, y))
     return model, metrics
 
 

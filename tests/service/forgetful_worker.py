@@ -3,16 +3,16 @@
 import sys
 
 from streamnb.cli.app import main
-from streamnb.service.storage import Storage
+from streamnb.service.reader import Reader
 
 
-def load_without_position(storage, link, load=Storage.load):
-    if state := load(storage, link):
-        view = storage.view(link, None)
-        state.books.position, state.books.consumed = view.last, view.added
-    return state
+def load_without_position(reader, facts, load=Reader.load):
+    fell_back = load(reader, facts)
+    if reader.state:
+        reader.state.progress.position, reader.state.progress.consumed = facts.last, facts.added
+    return fell_back
 
 
 if __name__ == "__main__":
-    Storage.load = load_without_position
+    Reader.load = load_without_position
     main(["worker", *sys.argv[1:]])

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from streamnb import InvalidRow
+from streamnb.wire.arrow import _field, _target, read_table
 from streamnb.wire.batches import event_parts
 from streamnb.wire.keys import Keys
-from streamnb.wire.tables import _field, _target, read_table
 from tests.rows import assert_same_bits, learned, mixed_rows, split
 from tests.servers import eventually
 

@@ -294,7 +294,7 @@ def test_a_deleted_model_stays_deleted_and_leaves_no_keys(url, connect, start_wo
     client.label("early", "a")
     client.reset()
     assert client.delete()
-    eventually(lambda: worker.replicas[0].recovery.state is None)
+    eventually(lambda: worker.replicas[0].reader.state is None)
     assert raw.keys() == [KEYS.key("deleted")]
     assert client.predict({}, after=client.learn({}, "fresh")).proba == {"fresh": 1}
 

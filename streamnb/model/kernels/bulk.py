@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamnb.model.kernels.bernoulli import list_if_heavy
 from streamnb.model.kernels.fading import rescale
-from streamnb.model.kernels.jit import entry
 from streamnb.model.kernels.layout import BERNOULLI, LANES, Array, State
-from streamnb.model.kernels.memory import load, prefetch
 from streamnb.model.kernels.moments import merge_lane
+from streamnb.model.kernels.native.jit import entry
+from streamnb.model.kernels.native.memory import load, prefetch
+from streamnb.model.kernels.plain.bernoulli import list_if_heavy
 from streamnb.model.kernels.vocabulary import AS_IS, find, insert, key_of
 
 

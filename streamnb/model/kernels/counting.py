@@ -2,8 +2,6 @@
 
 import math
 
-from streamnb.model.kernels.bernoulli import add_absences, count_document
-from streamnb.model.kernels.jit import inlined
 from streamnb.model.kernels.layout import (
     BERNOULLI,
     COMPLEMENT,
@@ -13,9 +11,10 @@ from streamnb.model.kernels.layout import (
     State,
 )
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
-from streamnb.model.kernels.memory import part
-from streamnb.model.kernels.quads import Numbers, four, larger, where
-from streamnb.model.kernels.reading import Row
+from streamnb.model.kernels.loading import LoadedRow
+from streamnb.model.kernels.native.jit import inlined
+from streamnb.model.kernels.native.memory import part
+from streamnb.model.kernels.native.simd import Numbers, four, larger, where
 
 _FACTORS_PER_CHECK = 6  # Each is within 1e-37 and 1e37, so that their product stays a float.
 
@@ -34,20 +33,16 @@ def total(values: Array) -> float:
 
 
 @inlined
-def count_values(state: State, s: Record, row: Row, w: float) -> None:
-    counts, totals = state.counts
+def count_values(state: State, s: Record, row: LoadedRow, w: float) -> None:
+    """All but Bernoulli texts, which `count_documents` takes."""
+    counts, totals = state.counts.values, state.counts.totals
     for span in row.spans:
-        cells = part(row.cells, span.first, span.stop)
-        binary = event_model(state, s, span.field) == BERNOULLI
-        if binary:
-            values = state.vocabulary.values
-            count_document(state.absences, values, counts, s, span.field, cells, row.label, w)
-        for cell in cells:
+        if event_model(state, s, span.field) == BERNOULLI:
+            continue
+        for cell in part(row.cells, span.first, span.stop):
             if cell.slot >= 0:
-                amount = w if binary else w * cell.count
-                totals[span.field, row.label] += amount
-                if not binary:
-                    counts[cell.slot, row.label] += amount
+                totals[span.field, row.label] += w * cell.count
+                counts[cell.slot, row.label] += w * cell.count
 
 
 @inlined
@@ -83,14 +78,12 @@ def set_factors(state: State, s: Record, field: int, slot: int, factors: Array) 
 
 
 @inlined
-def add_counted_terms(state: State, s: Record, row: Row, each: Likelihoods, factors: Array) -> None:
+def add_counted_terms(
+    state: State, s: Record, row: LoadedRow, each: Likelihoods, factors: Array
+) -> None:
     unchecked = 0
     for span in row.spans:
         binary = event_model(state, s, span.field) == BERNOULLI
-        if binary:
-            add_absences(
-                state.absences, state.vocabulary, state.counts.values, s, span.field, each.logs
-            )
         for cell in part(row.cells, span.first, span.stop):
             if cell.slot < 0:
                 continue

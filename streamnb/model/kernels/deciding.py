@@ -2,8 +2,9 @@
 
 import math
 
-from streamnb.model.kernels.jit import inlined
-from streamnb.model.kernels.layout import ABSTAINED, Array
+from streamnb.model.kernels.layout import Array
+from streamnb.model.kernels.native.jit import inlined
+from streamnb.model.values import ABSTAINED
 
 
 @inlined

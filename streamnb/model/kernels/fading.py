@@ -4,18 +4,22 @@ Old counts are left alone and each new row weighs a little more (`scale`). Every
 one sweep divides everything by a power of two, which is exact, and drops what has faded.
 """
 
-from streamnb.model.kernels.bernoulli import recount_powers
 from streamnb.model.kernels.counting import total
-from streamnb.model.kernels.jit import inlined, kernel
-from streamnb.model.kernels.layout import BERNOULLI, BIN_CELLS, Record, State
+from streamnb.model.kernels.layout import (
+    BERNOULLI,
+    BIN_CELLS,
+    COUNT,
+    TOUCHED,
+    Record,
+    State,
+)
 from streamnb.model.kernels.moments import scale_moments
+from streamnb.model.kernels.native.jit import inlined, kernel
+from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.vocabulary import drop
-from streamnb.model.kernels.weighted_step import TOUCHED
-from streamnb.model.kernels.weighted_terms import COUNT
+from streamnb.model.values import HALF_LIVES_KEPT
 
 HALF_LIVES_PER_SWEEP = 4
-HALF_LIVES_KEPT = 16
-"""What weighs less than an average row of this age is dropped."""
 
 
 @inlined
@@ -57,7 +61,7 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
         for c in range(s.classes if state.weights.usage[cell, TOUCHED] else 0):
             count = state.weights.cells[cell, c, COUNT] * factor
             state.weights.cells[cell, c, COUNT] = count if count >= floor else 0.0
-    counts, totals = state.counts
+    counts, totals = state.counts.values, state.counts.totals
     totals.fill(0.0)
     for slot in range(s.slots):
         field = state.vocabulary.values[slot].field

@@ -12,9 +12,8 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
-ABSTAINED, NO_ANSWER = -1, -2
-LEARN, PREDICT, JOINT, EXPLAIN, RESUME = 1, 2, 4, 8, 16
-"""Steps, to be or-ed. JOINT gives log scores, and EXPLAIN leaves the terms in `work.shares`."""
+LEARN, PREDICT, JOINT = 1, 2, 4
+"""Steps, to be or-ed. JOINT gives log scores in place of probabilities."""
 
 LANES = 16
 POWERS = 8
@@ -24,6 +23,11 @@ TILE = 64
 ANCHORS, PAIRS, TERMS_PER_FEATURE = 12, 12, 4
 BIN_CELLS, PAIR_CELLS = 2**14, 2**9
 FIRST_SLOT_CELL = BIN_CELLS + PAIRS * PAIR_CELLS
+COUNT, RECENT, SCORE = range(3)
+SQUARES, TOUCHED = range(2)
+
+PRIOR, FIRST_PAIR, FIRST_NUMBER = 0, 1, 1 + PAIRS
+"""The first owners of `work.contributions`. After the numbers, spans and cells name their own."""
 
 
 def record(*, floats: str = "", integers: str = "") -> np.dtype[Any]:
@@ -33,10 +37,10 @@ def record(*, floats: str = "", integers: str = "") -> np.dtype[Any]:
 
 SCALARS = record(
     floats="alpha ddof half_life min_confidence scale faded_rows",
-    integers="""text_model weighted fixed_priors max_values max_bytes salt
+    integers="""text_model weighted fixed_priors max_values max_bytes salt lane_room
         rows unlearned clock classes lanes fields slots text_used live_slots live_bytes
-        era heavy heavy_after_pruning row offset notes need_slots need_bytes need_cells
-        row_numbers row_spans""",
+        era heavy heavy_after_pruning row row_spans notes
+        need_classes need_slots need_bytes need_cells""",
 )
 
 MOMENT_NAMES = (
@@ -64,7 +68,7 @@ CELL = np.dtype(
     [("hash", "u8"), *record(floats="count", integers="slot start stop fold owner").descr],
     align=True,
 )
-SPAN = record(integers="field first stop text text_size")
+SPAN = record(integers="field first stop text text_size owner")
 TERM = np.dtype([("weight", "u4"), ("owner", "u4"), ("start", "f8")], align=True)
 VISIT = np.dtype([("cell", "u8"), ("x", "f8"), ("rate", "f8")], align=True)
 NOTED = np.dtype([("keys", "i8", (2,)), ("z", "f8"), ("at", "i8")], align=True)
@@ -72,7 +76,9 @@ NOTED = np.dtype([("keys", "i8", (2,)), ("z", "f8"), ("at", "i8")], align=True)
 HEADER = record(floats="weight", integers="label numbers strings size cells")
 NUMBER = record(floats="value", integers="lane")
 STRING = record(floats="count", integers="field length")
-"""The parts of a record. A string's count is 0 unless it is a map's token."""
+"""A record is a header, a NUMBER for each number, and a STRING for each string, followed by its
+UTF-8 padded to 8 bytes. Each kind is in the model's order. A map's tokens are sorted, and only
+they have a count."""
 
 COLUMN = record(integers="field text text_size offsets wide codes first_known")
 """The addresses of a column of strings, laid out as in Arrow. `codes` is 0 if it has none.
@@ -143,7 +149,7 @@ class Weights(NamedTuple):
 class Work(NamedTuple):
     """The terms of the row at hand."""
 
-    shares: Array  # [owner, class]
+    contributions: Array  # [owner, class]: what each part of the row adds to the scores
     scores: Array
     proba: Array
     prior: Array
@@ -185,6 +191,19 @@ class Table(NamedTuple):
     known: Array  # [entry of a dictionary]: its slot + 1, once it is found
     labels: Array  # [row], or empty
     weights: Array  # [row], or empty for all 1
+
+
+_NO_INTEGERS = np.zeros(0, np.int32)
+NO_TABLE = Table(
+    0,
+    0,
+    _NO_INTEGERS,
+    np.zeros((0, 0)),
+    np.zeros(0, COLUMN),
+    _NO_INTEGERS,
+    _NO_INTEGERS,
+    np.zeros(0),
+)
 
 
 class Scores(NamedTuple):

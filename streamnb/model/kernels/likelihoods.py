@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from streamnb.model.kernels.elementary import exp
-from streamnb.model.kernels.jit import inlined, kernel
 from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.quads import (
+from streamnb.model.kernels.native.jit import inlined, kernel
+from streamnb.model.kernels.native.simd import (
     Numbers,
     across,
     every,

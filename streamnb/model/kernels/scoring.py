@@ -2,15 +2,10 @@
 
 import math
 
-from streamnb.model.kernels.counting import add_counted_terms
 from streamnb.model.kernels.deciding import decide
-from streamnb.model.kernels.gaussian import add_gaussians
-from streamnb.model.kernels.jit import inlined
 from streamnb.model.kernels.layout import (
     COMPLEMENT,
-    EXPLAIN,
     JOINT,
-    NO_ANSWER,
     Array,
     Record,
     Scores,
@@ -23,14 +18,15 @@ from streamnb.model.kernels.likelihoods import (
     multiply_out,
     take_logs,
 )
-from streamnb.model.kernels.memory import part
-from streamnb.model.kernels.quads import four, largest, summed, where
-from streamnb.model.kernels.reading import Row
-from streamnb.model.kernels.shares import list_terms
+from streamnb.model.kernels.native.jit import inlined
+from streamnb.model.kernels.native.memory import part
+from streamnb.model.kernels.native.simd import four, largest, summed, where
+from streamnb.model.values import NO_ANSWER
 
 
 @inlined
-def vectors_at(vectors: Array, first: int, classes: int) -> Likelihoods:
+def vectors_at(state: State, first: int, classes: int) -> Likelihoods:
+    vectors = state.scratch.vectors
     return Likelihoods(part(vectors[first], 0, classes), part(vectors[first + 1], 0, classes))
 
 
@@ -61,54 +57,24 @@ def answer(state: State, s: Record, likelihoods: Array, proba: Array) -> int:
 
 
 @inlined
-def _note_unseen(s: Record, row: Row, unseen: Array) -> None:
-    for span in row.spans:
-        known = False
-        for cell in part(row.cells, span.first, span.stop):
-            known |= cell.slot >= 0
-        if not known:
-            unseen[s.notes, 0], unseen[s.notes, 1] = s.row, span.field
-            s.notes += 1
+def start_scores(state: State, s: Record, each: Likelihoods, out: Scores) -> bool:
+    """Start from the priors. Gives False, and no answer, if no class has any weight."""
+    out.choices[s.row] = NO_ANSWER
+    if set_priors(state, s, each):
+        return True
+    out.values[s.row].fill(0.0)
+    return False
 
 
 @inlined
-def _adopt_weighted_scores(state: State, s: Record, each: Likelihoods) -> None:
-    """The weights are learned under the stream's own prior, for which a fixed one is swapped."""
-    work = state.work
-    for c in range(len(each.logs)):
-        shift = math.log(each.factors[c] / work.prior[c]) if s.fixed_priors else 0.0
-        shift = shift if state.class_weights[c] else -math.inf
-        each.logs[c], each.factors[c] = work.scores[c] + shift, 1.0
-        work.shares[0, c] += shift
-
-
-@inlined
-def score_row(state: State, s: Record, row: Row, steps: int, out: Scores) -> None:
-    """The row's curves must be fresh, or with a weighted model its terms weighed."""
-    if len(out.unseen):
-        _note_unseen(s, row, out.unseen)
-    classes = s.classes
-    each, spare = (
-        vectors_at(state.scratch.vectors, 0, classes),
-        vectors_at(state.scratch.vectors, 2, classes),
-    )
-    result, shared = out.values[s.row], 0.0
-    if not set_priors(state, s, each):
-        result.fill(0.0)
-        out.choices[s.row] = NO_ANSWER
-        return
-    if s.weighted:
-        _adopt_weighted_scores(state, s, each)
-    else:
-        if steps & EXPLAIN:
-            list_terms(state, s, row, each.factors, spare.factors)
-        shared = add_gaussians(state.gaussians, row.lanes, row.numbers, each, spare)
-        add_counted_terms(state, s, row, each, spare.factors)
+def finish_scores(
+    state: State, s: Record, each: Likelihoods, shared_log: float, steps: int, out: Scores
+) -> None:
+    result = out.values[s.row]
     if steps & JOINT:
         take_logs(each)
-        result.fill(0.0)
-        for c in range(classes):
-            result[c] = each.logs[c] + shared
+        for c in range(len(result)):
+            result[c] = each.logs[c] + shared_log if c < s.classes else 0.0
         return
     if largest(each.logs) == -math.inf:  # Every class is ruled out, which leaves the prior.
         set_priors(state, s, each)

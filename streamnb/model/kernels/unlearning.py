@@ -1,15 +1,15 @@
 """Taking one row back out of the statistics."""
 
-from streamnb.model.kernels.bernoulli import recount_powers
 from streamnb.model.kernels.counting import event_model, total
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.jit import entry, inlined, kernel
-from streamnb.model.kernels.layout import BERNOULLI, LANES, Record, State
-from streamnb.model.kernels.memory import address_of
+from streamnb.model.kernels.layout import BERNOULLI, COUNT, LANES, Record, State
+from streamnb.model.kernels.loading import LoadedRow, read_record
 from streamnb.model.kernels.moments import SLACK, take_back
-from streamnb.model.kernels.reading import Row, read_record
+from streamnb.model.kernels.native.jit import entry, inlined, kernel
+from streamnb.model.kernels.native.memory import address_of
+from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.vocabulary import drop
-from streamnb.model.kernels.weighted_terms import COUNT, visit_bins
+from streamnb.model.kernels.weighted.terms import visit_bins
 
 UNLEARNED, NO_SUCH_CLASS, NO_SUCH_NUMBER, NO_SUCH_VALUE = range(4)
 
@@ -20,7 +20,7 @@ def _less(count: float, amount: float) -> float:
 
 
 @kernel
-def _objection(state: State, s: Record, row: Row, w: float) -> tuple[int, int]:
+def _objection(state: State, s: Record, row: LoadedRow, w: float) -> tuple[int, int]:
     """Why the row cannot have been learned, and the lane or field that shows it."""
     if state.class_weights[row.label] < w * (1 - SLACK):
         return NO_SUCH_CLASS, 0
@@ -49,7 +49,7 @@ def _objection(state: State, s: Record, row: Row, w: float) -> tuple[int, int]:
 def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
     """Subtract a row that was learned `age` rows ago, or say why not and change nothing."""
     s = state.scalars[0]
-    row = read_record(state.vocabulary, state.scratch, s, address_of(record))
+    row = read_record(state, s, address_of(record))
     w, label = row.weight * scale_at(s, s.clock - age), row.label
     if not s.half_life:  # Fading drops values, so there a missing one proves nothing.
         objection, place = _objection(state, s, row, w)
@@ -67,7 +67,7 @@ def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
             for visit in state.work.visits[:visits]:
                 in_bin = state.weights.cells[visit.cell, label]
                 in_bin[COUNT] = _less(in_bin[COUNT], w)
-    counts, totals = state.counts
+    counts, totals = state.counts.values, state.counts.totals
     for span in row.spans:
         binary = event_model(state, s, span.field) == BERNOULLI
         if binary:

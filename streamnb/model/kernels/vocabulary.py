@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from streamnb.model.kernels.jit import inlined, int64, kernel
 from streamnb.model.kernels.layout import FIRST_SLOT_CELL, MOMENT_NAMES, Array, Record, Vocabulary
-from streamnb.model.kernels.memory import address_of, load
+from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
+from streamnb.model.kernels.native.memory import address_of, load
 
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""
@@ -27,7 +26,7 @@ class Key(NamedTuple):
     fold: int
 
 
-@register_jitable(_nrt=False)
+@also_in_kernels
 def model_bytes(
     weighted: bool, classes: int, lanes: int, fields: int, slots: int, text: int
 ) -> int:

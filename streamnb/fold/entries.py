@@ -1,0 +1,145 @@
+"""The kinds of entry that the log holds, and reading one from its fields."""
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from streamnb.config import ModelConfig
+from streamnb.errors import InvalidRow
+from streamnb.model.options import Options
+from streamnb.model.values import Kind, Label, shown
+from streamnb.wire.batches import FeedProgress
+from streamnb.wire.encoding import Fields, loads
+from streamnb.wire.keys import Position, position_of
+
+
+class Event(NamedTuple):
+    data: bytes
+
+
+class Batch(NamedTuple):
+    is_arrow: bool
+    data: bytes
+    fed: tuple[str, FeedProgress] | None
+    """The file that it comes from, and how far that has come with this batch."""
+
+
+class LateLabel(NamedTuple):
+    id: str
+    label: Label | None
+    """None to forget the row."""
+    features: dict[str, Any]
+    answer: dict[str, Any]
+    """The `label` and `proba` that the prediction got."""
+    history: list[tuple[Position, Label]]
+    """The id's earlier labels, oldest first."""
+
+
+class OrphanLabel(NamedTuple):
+    """A label whose prediction never came."""
+
+    id: str
+    label: Label | None
+
+
+class BadLabel(NamedTuple):
+    reason: str
+    message: bytes
+
+
+class LostEntries(NamedTuple):
+    """A replica had read this many entries that Redis then lost."""
+
+    after: str = ""
+    lost: int = 0
+
+
+class Configure(NamedTuple):
+    config: ModelConfig
+    may_drop: list[str]
+
+
+class Declare(NamedTuple):
+    kinds: dict[str, Kind]
+
+
+class Reset(NamedTuple):
+    pass
+
+
+class Restore(NamedTuple):
+    snapshot: bytes
+
+
+Change = Configure | Declare | Reset | Restore
+LogEntry = Event | Batch | LateLabel | OrphanLabel | BadLabel | LostEntries | Change
+
+
+def _batch(data: bytes, fields: Fields, is_arrow: bool) -> Batch:
+    if b"file" not in fields:
+        return Batch(is_arrow, data, None)
+    return Batch(
+        is_arrow, data, (fields[b"file"].decode(), FeedProgress.parse(fields[b"progress"]))
+    )
+
+
+def _label(fields: Fields) -> Any:
+    return loads(fields[b"label"]) if fields[b"label"] else None
+
+
+def _late_label(id: bytes, fields: Fields) -> LateLabel:
+    answer, _, row = fields[b"prediction"].partition(b"\n")
+    lines = (line.partition(b" ") for line in fields[b"history"].splitlines())
+    history = [(position_of(at), loads(label)) for at, _, label in lines]
+    return LateLabel(id.decode(), _label(fields), loads(row), loads(answer), history)
+
+
+def _bad_label(data: bytes, _: Fields) -> BadLabel:
+    reason, __, message = data.partition(b"\n")
+    return BadLabel(reason.decode(), message)
+
+
+def _note(data: bytes, _: Fields) -> LostEntries:
+    note = json.loads(data)
+    return LostEntries(str(note["after"]), int(note["lost"])) if note else LostEntries()
+
+
+def _configure(data: bytes, _: Fields) -> Configure:
+    request = json.loads(data)
+    return Configure(ModelConfig.checked(request["config"]), request["drop"])
+
+
+CHANGES: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
+    b"configure": _configure,
+    b"declare": lambda data, _: Declare(Options.checked({"features": json.loads(data)}).features),
+    b"reset": lambda *_: Reset(),
+    b"restore": lambda data, _: Restore(data),
+}
+_READERS: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
+    b"json": lambda data, _: Event(data),
+    b"jsonl": lambda data, fields: _batch(data, fields, is_arrow=False),
+    b"arrow": lambda data, fields: _batch(data, fields, is_arrow=True),
+    b"late": _late_label,
+    b"orphan": lambda id, fields: OrphanLabel(id.decode(), _label(fields)),
+    b"bad_label": _bad_label,
+    b"note": _note,
+    **CHANGES,
+}
+
+
+def kind_of(fields: Fields) -> bytes:
+    """The name of the field that says what the entry is, or nothing."""
+    return next(filter(_READERS.__contains__, fields), b"")
+
+
+def read_entry(fields: Fields) -> LogEntry:
+    if not (kind := kind_of(fields)):
+        names = [name.decode(errors="replace") for name in fields]
+        raise InvalidRow(f"an entry needs a field named 'json' but has {shown(names)}")
+    return _READERS[kind](fields[kind], fields)
+
+
+def whole_number(fields: Fields, name: bytes) -> int:
+    if not fields[name].isdigit() or len(fields[name]) > 18:
+        raise InvalidRow(f"the field {name.decode()!r} must be a whole number")
+    return int(fields[name])

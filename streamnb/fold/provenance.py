@@ -1,0 +1,91 @@
+"""Which late labels and fed files a model has really counted."""
+
+import bisect
+from typing import Self
+
+import msgspec
+
+from streamnb.errors import InvalidSnapshot
+from streamnb.model.values import HALF_LIVES_KEPT
+from streamnb.wire.batches import FeedProgress
+from streamnb.wire.keys import Position
+
+MOST_REFUSALS = 100_000
+
+
+class Coverage(msgspec.Struct):
+    """Stretches of the log. Each runs from after one edge to the next, and the last may be open."""
+
+    edges: list[Position]
+
+    def __contains__(self, position: Position) -> bool:
+        return bisect.bisect_left(self.edges, position) % 2 == 1
+
+    def skip(self, after: Position, through: Position) -> None:
+        self.edges += [after, max(after, through)]
+
+
+class Provenance(msgspec.Struct):
+    """Travels inside a model, so that it comes back with a restored snapshot."""
+
+    origin: int
+    counted: Coverage
+    refused: list[Position] = []
+    feature_since: dict[str, Position] = {}
+    """Features whose earlier statistics were dropped."""
+    ticks: list[tuple[Position, int]] = []
+    """With a half-life: the model's clock at each label that has not yet faded."""
+    fading_since: Position = (0, 0)
+    """Where the half-life began, with its clock at 0."""
+    weights_since: Position = (0, 0)
+    """What is left of rows before this cannot be told, because the half-life changed."""
+    feeds: dict[str, FeedProgress] = {}
+    """How far into each fed file the model has learned."""
+
+    def change_half_life(self, at: Position, had_one: bool) -> None:
+        self.ticks.clear()
+        self.fading_since = at
+        if had_one:
+            self.weights_since = at
+
+    def refuse(self, position: Position) -> None:
+        self.refused.append(position)
+        del self.refused[:-MOST_REFUSALS]
+
+    def was_refused(self, position: Position) -> bool:
+        index = bisect.bisect_left(self.refused, position)
+        return self.refused[index : index + 1] == [position]
+
+    def note_tick(self, position: Position, tick: int, half_life: float) -> None:
+        self.ticks.append((position, tick))
+        if len(self.ticks) % 1024 == 0:
+            oldest = tick - 2 * HALF_LIVES_KEPT * half_life
+            faded = next((i for i, (_, each) in enumerate(self.ticks) if each >= oldest), 0)
+            del self.ticks[:faded]
+
+    def tick_of(self, position: Position) -> int | None:
+        if position < self.fading_since:
+            return 0
+        index = bisect.bisect_left(self.ticks, (position, 0))
+        return next((tick for at, tick in self.ticks[index : index + 1] if at == position), None)
+
+    def sealed(self, at: Position) -> bytes:
+        """The provenance of the model as it is at that position."""
+        closed = msgspec.structs.replace(self, counted=Coverage([*self.counted.edges, at]))
+        return msgspec.msgpack.encode(closed)
+
+    @classmethod
+    def unsealed(cls, provenance: bytes) -> Self:
+        try:
+            return msgspec.msgpack.decode(provenance, type=cls)
+        except ValueError as error:
+            raise InvalidSnapshot(f"the snapshot's provenance is malformed: {error}") from None
+
+    def restored(self, provenance: bytes, at: Position) -> "Provenance":
+        """The provenance of a model that replaces this one's at a position."""
+        theirs = self.unsealed(provenance) if provenance else None
+        if not theirs or theirs.origin != self.origin or theirs.counted.edges[-1:] > [at]:
+            theirs = Provenance(self.origin, Coverage([]), feeds=theirs.feeds if theirs else {})
+        theirs.counted.edges.append(at)
+        theirs.refused = self.refused
+        return theirs

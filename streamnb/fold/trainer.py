@@ -1,0 +1,56 @@
+"""Test-then-train: each row is scored, then learned, once per id."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from streamnb.fold.ids import IdWindow, key_of
+from streamnb.metrics.scorecard import Metrics
+from streamnb.model.classifier import NaiveBayes
+from streamnb.model.values import Row
+
+_ROWS_PER_RUN = 1024
+
+
+class Trainer:
+    """A row's `mark` says where it came from. It is noted in `drifts` if the error rate rose."""
+
+    def __init__(self, model: NaiveBayes, ids: IdWindow, metrics: Metrics | None = None) -> None:
+        self.model, self.ids, self.metrics = model, ids, metrics or Metrics()
+        self.drifts: list[Any] = []
+        self._run = model.start_run()
+        self._marks: list[Any] = []
+
+    def learn(self, mark: Any, x: Row, y: Any, w: Any = 1.0, id: Any = None) -> bool:
+        """Gives False for an id that was learned before. `catch_up` must follow the last row."""
+        if (key := key_of(id)) in self.ids.known:
+            return False
+        if self._run.add(x, y, w):
+            self._marks.append(mark)
+            if len(self._marks) == _ROWS_PER_RUN:
+                self.catch_up()
+        self.ids.add(key)
+        return True
+
+    def learn_many(self, marks: Sequence[Any], X: Any, y: Any, w: Any = None) -> None:
+        self.catch_up()
+        self.drifts += [
+            marks[row] for row in self.metrics.record(self.model.score_then_learn(X, y, w))
+        ]
+
+    def catch_up(self) -> None:
+        """Bring the model and the metrics up to the last row that `learn` took."""
+        if self._marks:
+            self.drifts += [self._marks[row] for row in self.metrics.record(self._run.finish())]
+            self._marks.clear()
+
+    def score_late(
+        self, mark: Any, proba: Mapping[str, float], answer: str | None, truth: str, key: int = 0
+    ) -> None:
+        """Score the answer that a row was given before its label was known."""
+        if self.metrics.record_answer(proba, answer, truth, key):
+            self.drifts.append(mark)
+
+    def switch_to(self, model: NaiveBayes) -> None:
+        """Go on with another model, and the same ids and metrics."""
+        self.catch_up()
+        self.model, self._run = model, model.start_run()

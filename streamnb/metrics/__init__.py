@@ -1,0 +1,1 @@
+"""Running scores of answers against labels, and drift."""

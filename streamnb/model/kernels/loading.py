@@ -1,0 +1,236 @@
+"""Loading one row of a table, or one record, into the scratch arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.model.kernels.layout import (
+    FIRST_NUMBER,
+    HEADER,
+    NUMBER,
+    STRING,
+    Array,
+    Record,
+    Scratch,
+    State,
+    Table,
+    Vocabulary,
+)
+from streamnb.model.kernels.native.jit import inlined, int64, kernel
+from streamnb.model.kernels.native.memory import array_at, load, padded, part
+from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, key_of
+
+_HEADER_BYTES, _NUMBER_BYTES, _STRING_BYTES = HEADER.itemsize, NUMBER.itemsize, STRING.itemsize
+_IN_WORDS = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)])
+
+
+class LoadedRow(NamedTuple):
+    label: int
+    weight: float
+    lanes: Array
+    numbers: Array
+    spans: Array
+    cells: Array
+    has_unseen: bool
+
+
+class _Filled(NamedTuple):
+    spans: int
+    cells: int
+    has_unseen: bool
+
+
+@inlined
+def _joins_earlier_cell(v: Vocabulary, cells: Array, i: int) -> bool:
+    """Add a repeated word's count to its first cell."""
+    value = v.values[cells[i].slot]
+    if value.cell < i and cells[value.cell].slot == cells[i].slot:
+        cells[value.cell].count += cells[i].count
+        return True
+    value.cell = i
+    return False
+
+
+@inlined
+def _next_word(text: Array, start: int, stop: int) -> tuple[int, int]:
+    while start < stop and not _IN_WORDS[text[start]]:
+        start += 1
+    end = start
+    while end < stop and _IN_WORDS[text[end]]:
+        end += 1
+    return start, end
+
+
+@inlined
+def _add_cell(
+    v: Vocabulary,
+    s: Record,
+    cell: Record,
+    field: int,
+    text: Array,
+    start: int,
+    stop: int,
+    count: float,
+) -> bool:
+    """Fill a cell with a value, or with a word if `count` is 0. Gives True if it is unseen."""
+    key = key_of(s.salt, field, text, start, stop, AS_IS if count else AS_WORD)
+    cell.hash, cell.start, cell.stop, cell.fold = key
+    cell.slot, cell.count = find(v, field, text, key), count or 1.0
+    return bool(cell.slot < 0)
+
+
+@inlined
+def _add_text(
+    v: Vocabulary,
+    s: Record,
+    cells: Array,
+    used: int,
+    field: int,
+    text: Array,
+    start: int,
+    stop: int,
+    count: float,
+) -> tuple[int, bool]:
+    """Add a token, or each word if `count` is 0. Gives the cells in use, and if any is unseen."""
+    has_unseen = False
+    while start < stop:
+        end = stop
+        if not count:
+            start, end = _next_word(text, start, stop)
+        if start < end:
+            unseen = _add_cell(v, s, cells[used], field, text, start, end, count)
+            used += unseen or not _joins_earlier_cell(v, cells, used)
+            has_unseen |= unseen
+        start = end
+    return used, has_unseen
+
+
+@inlined
+def _add_string(
+    v: Vocabulary,
+    s: Record,
+    scratch: Scratch,
+    so_far: _Filled,
+    field: int,
+    source: tuple[int, int],
+    start: int,
+    stop: int,
+    count: float,
+) -> _Filled:
+    """Add a category, a text, or with a count one of a map's tokens."""
+    spans, cells, text = so_far.spans, so_far.cells, array_at(*source, np.uint8)
+    if not (count and spans and scratch.spans[spans - 1].field == field):
+        span, spans = scratch.spans[spans], spans + 1
+        span.field, span.first, (span.text, span.text_size) = field, cells, source
+    if v.fields[field].is_text:
+        cells, unseen = _add_text(v, s, scratch.cells, cells, field, text, start, stop, count)
+    else:
+        unseen = _add_cell(v, s, scratch.cells[cells], field, text, start, stop, 1.0)
+        cells += 1
+    scratch.spans[spans - 1].stop = cells
+    return _Filled(spans, cells, so_far.has_unseen | unseen)
+
+
+@inlined
+def _row(
+    scratch: Scratch, label: int, weight: float, lanes: Array, numbers: Array, filled: _Filled
+) -> LoadedRow:
+    spans, cells = part(scratch.spans, 0, filled.spans), part(scratch.cells, 0, filled.cells)
+    return LoadedRow(int64(label), weight, lanes, numbers, spans, cells, filled.has_unseen)
+
+
+@inlined
+def header_at(address: int) -> Record:
+    return array_at(address, 1, HEADER)[0]
+
+
+@inlined
+def read_record(state: State, s: Record, address: int) -> LoadedRow:
+    v, scratch = state.vocabulary, state.scratch
+    header, filled = header_at(address), _Filled(0, 0, False)
+    given = array_at(address + _HEADER_BYTES, header.numbers, NUMBER)
+    lanes, numbers = part(scratch.lanes, 0, len(given)), part(scratch.numbers, 0, len(given))
+    for i in range(len(given)):
+        lanes[i], numbers[i] = given[i].lane, given[i].value
+    start, source = _HEADER_BYTES + _NUMBER_BYTES * len(given), (address, header.size)
+    for _ in range(header.strings):
+        string, start = array_at(address + start, 1, STRING)[0], start + _STRING_BYTES
+        stop = start + string.length
+        filled = _add_string(v, s, scratch, filled, string.field, source, start, stop, string.count)
+        start = padded(stop)
+    return _row(scratch, header.label, header.weight, lanes, numbers, filled)
+
+
+@inlined
+def entry_of(column: Record, row: int) -> int:
+    return int64(load(column.codes + 4 * row, np.int32)) if column.codes else row
+
+
+@inlined
+def bounds_of(column: Record, entry: int) -> tuple[int, int]:
+    if column.wide:
+        at = column.offsets + 8 * entry
+        return load(at, np.int64), load(at + 8, np.int64)
+    at = column.offsets + 4 * entry
+    return int64(load(at, np.int32)), int64(load(at + 4, np.int32))
+
+
+@inlined
+def weight_of(table: Table, row: int) -> float:
+    return float(table.weights[row]) if len(table.weights) else 1.0
+
+
+@inlined
+def read_table_row(state: State, s: Record, table: Table, row: int) -> LoadedRow:
+    v, scratch, filled = state.vocabulary, state.scratch, _Filled(0, 0, False)
+    for column in table.strings:
+        start, stop = bounds_of(column, entry_of(column, table.first + row))
+        if start < stop:
+            source = column.text, column.text_size
+            filled = _add_string(v, s, scratch, filled, column.field, source, start, stop, 0.0)
+    label = table.labels[row] if len(table.labels) else 0
+    return _row(scratch, label, weight_of(table, row), table.lanes, table.numbers[row], filled)
+
+
+@inlined
+def assign_owners(contributions: Array, row: LoadedRow, classes: int) -> int:
+    """Give a row of zeros to the prior, and to each pair, number, field and known value."""
+    owners = FIRST_NUMBER + len(row.lanes)
+    for span in row.spans:
+        span.owner, owners = owners, owners + 1
+    for cell in row.cells:
+        cell.owner = owners
+        owners += cell.slot >= 0
+    for owner in range(owners):
+        for c in range(classes):
+            contributions[owner, c] = 0.0
+    return owners
+
+
+@inlined
+def has_room(v: Vocabulary, s: Record, row: LoadedRow) -> bool:
+    """Whether the row's new values fit. If not, `s` says how much they need."""
+    slots = size = 0
+    for cell in row.cells:
+        if cell.slot < 0:
+            slots += 1
+            size += cell.stop - cell.start
+    if s.slots + slots <= len(v.values) and s.text_used + size <= len(v.text):
+        return True
+    s.need_slots, s.need_bytes = slots, size
+    return False
+
+
+@kernel
+def admit_values(v: Vocabulary, s: Record, spans: Array, cells: Array) -> None:
+    """Give a row's new values their slots. Repeats and overflow keep the slot -1."""
+    for span in spans:
+        text = array_at(span.text, span.text_size, np.uint8)
+        for i in range(span.first, span.stop):
+            cell = cells[i]
+            if cell.slot < 0:
+                cell.slot = find(v, span.field, text, cell)
+                if cell.slot < 0:
+                    cell.slot = admit(v, s, span.field, text, cell)
+                if cell.slot >= 0 and _joins_earlier_cell(v, cells, i):
+                    cell.slot = -1

@@ -1,0 +1,141 @@
+"""The one loop that goes through rows, whichever way they came and whichever model takes them."""
+
+from collections.abc import Callable
+
+from streamnb.model.kernels.counting import count_values
+from streamnb.model.kernels.fading import tick
+from streamnb.model.kernels.layout import BERNOULLI, LEARN, Record, Scores, State, Table
+from streamnb.model.kernels.loading import (
+    LoadedRow,
+    admit_values,
+    has_room,
+    header_at,
+    read_record,
+    read_table_row,
+)
+from streamnb.model.kernels.moments import add_numbers
+from streamnb.model.kernels.native.jit import entry, inlined
+from streamnb.model.kernels.native.memory import address_of, part
+from streamnb.model.kernels.plain.bernoulli import count_documents
+from streamnb.model.kernels.vocabulary import model_bytes
+
+NEEDS_ROOM, TOO_LARGE = -1, -2
+
+Visit = Callable[[State, Record, LoadedRow, int, Scores], None]
+Loop = Callable[[State, Table, Scores, int, int, bytes | bytearray, int], int]
+
+
+@inlined
+def size_with(s: Record, row: LoadedRow) -> tuple[int, int, int]:
+    """The numbers of classes, lanes and fields once the row is learned."""
+    lanes, i = s.lanes, len(row.lanes) - 1
+    while i >= 0 and row.lanes[i] >= lanes:
+        if row.numbers[i] == row.numbers[i]:
+            lanes = row.lanes[i] + 1
+        i -= 1
+    fields = max(s.fields, row.spans[-1].field + 1) if len(row.spans) else s.fields
+    return max(s.classes, row.label + 1), lanes, fields
+
+
+@inlined
+def extend(s: Record, row: LoadedRow) -> bool:
+    """Take on the row's new class and features. True if a class or a lane is new."""
+    classes, lanes, s.fields = size_with(s, row)
+    grew = classes > s.classes or lanes > s.lanes
+    s.classes, s.lanes = classes, lanes
+    s.era += grew
+    return bool(grew)
+
+
+@inlined
+def count_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
+    if row.has_unseen:
+        admit_values(state.vocabulary, s, row.spans, row.cells)
+    s.rows += 1
+    state.class_weights[row.label] += w
+    add_numbers(state.gaussians, row.lanes, row.numbers, row.label, w)
+    count_values(state, s, row, w)
+
+
+@inlined
+def count_documents_and_fade(state: State, s: Record, row: LoadedRow, w: float) -> None:
+    """What follows `count_row` under a Bernoulli text model or a half-life."""
+    if s.text_model == BERNOULLI:
+        count_documents(state, s, row, w)
+    if s.half_life:
+        tick(state, s)
+
+
+@inlined
+def _obstacle(state: State, s: Record, row: LoadedRow) -> int:
+    """Why the row cannot be learned now, or 0."""
+    classes, lanes, fields = size_with(s, row)
+    if classes > s.classes or lanes > s.lanes or fields > s.fields:
+        s.need_bytes = model_bytes(s.weighted, classes, lanes, fields, s.live_slots, s.live_bytes)
+        if s.need_bytes > s.max_bytes:
+            return TOO_LARGE
+    s.need_classes, s.need_slots, s.need_bytes = classes, 0, 0
+    fits = not row.has_unseen or has_room(state.vocabulary, s, row)
+    return 0 if fits and classes <= len(state.class_weights) else NEEDS_ROOM
+
+
+@inlined
+def _note_unseen(s: Record, row: LoadedRow, out: Scores) -> None:
+    for span in row.spans:
+        known = False
+        for cell in part(row.cells, span.first, span.stop):
+            known |= cell.slot >= 0
+        if not known:
+            out.unseen[s.notes, 0], out.unseen[s.notes, 1] = s.row, span.field
+            s.notes += 1
+
+
+def compile_loop(name: str, visit: Visit) -> Loop:
+    """`visit` scores one row, learns it, or both."""
+
+    def loop(
+        state: State,
+        table: Table,
+        out: Scores,
+        start: int,
+        stop: int,
+        records: bytes | bytearray,
+        steps: int,
+    ) -> int:
+        """Go through the records if there are any, or else the table. Gives the number of classes
+        with any weight, or what stopped it at `s.row`, which is then untouched.
+
+        A learned record's weight is set to 0, so that no later call can learn it again.
+        """
+        s, offset = state.scalars[0], 0
+        s.row, s.notes = start, s.notes if start else 0
+        while s.row < stop and (offset < len(records) or not len(records)):
+            header = header_at(address_of(records) + offset)
+            s.need_cells = header.cells if len(records) else table.cells
+            if s.need_cells > len(state.scratch.cells):
+                return NEEDS_ROOM
+            if len(records):
+                offset += header.size
+                if not header.weight:
+                    s.row += 1
+                    continue
+                row = read_record(state, s, address_of(records) + offset - header.size)
+            else:
+                row = read_table_row(state, s, table, s.row)
+            obstacle = _obstacle(state, s, row) if steps & LEARN else 0
+            if obstacle:
+                return obstacle
+            if len(out.unseen):
+                s.row_spans = len(row.spans)
+                _note_unseen(s, row, out)
+            visit(state, s, row, steps, out)
+            if steps & LEARN and len(records):
+                header.weight = 0.0
+            s.row += 1
+        alive = 0
+        for c in range(s.classes):
+            alive += state.class_weights[c] > 0
+        return alive
+
+    loop.__name__ = loop.__qualname__ = name  # Which its machine code and cache file go by.
+    return entry(loop)

@@ -1,0 +1,114 @@
+"""Named tuples of arrays, passed to kernels by address.
+
+numba would take over a microsecond to unpack the state's sixty arrays at each call, and most of
+its compile time to hand them from step to step. `by_address` lays them out once, as a row of
+words, and in a kernel `state.counts.values` reads just the words of that array.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numba.extending
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.np.arrayobj import populate_array
+
+_extend: Any = numba.extending
+
+
+class _Address(int):
+    """It holds on to the memory that it points into."""
+
+    members: Any
+    words: Any
+
+
+def _words(member: Any) -> Iterator[int]:
+    if isinstance(member, tuple):
+        for each in member:
+            yield from _words(each)
+    elif isinstance(member, np.ndarray):
+        yield from (member.ctypes.data, *member.shape)
+    else:
+        yield member
+
+
+def by_address(members: Any) -> Any:
+    """What a kernel takes for a named tuple of contiguous arrays, integers and such tuples."""
+    words = np.fromiter(_words(members), np.intp)
+    address = _Address(words.ctypes.data)
+    address.members, address.words = members, words
+    return address
+
+
+class _Members(types.Type):
+    def __init__(self, example: Any) -> None:
+        super().__init__(f"&{type(example).__name__}")
+        self.places: dict[str, tuple[int, Any]] = {}
+        """Each member's first word, and its type."""
+        word = 0
+        for name, member in example._asdict().items():
+            self.places[name] = word, _type_of(member)
+            word += len(list(_words(member)))
+
+
+_TYPES: dict[type, _Members] = {}
+
+
+def _type_of(member: Any) -> Any:
+    if isinstance(member, np.ndarray):
+        return types.Array(numba.from_dtype(member.dtype), member.ndim, "C")
+    if not isinstance(member, tuple):
+        return types.intp
+    if type(member) not in _TYPES:
+        _TYPES[type(member)] = _Members(member)
+    return _TYPES[type(member)]
+
+
+_POINTER = cgutils.intp_t.as_pointer()
+_extend.typeof_impl.register(_Address)(lambda address, _: _type_of(address.members))
+_extend.register_model(_Members)(
+    lambda models, kind: _extend.models.PrimitiveModel(models, kind, _POINTER)
+)
+_extend.unbox(_Members)(
+    lambda kind, number, c: _extend.NativeValue(
+        c.builder.bitcast(c.pyapi.long_as_voidptr(number), _POINTER)
+    )
+)
+
+
+class _TypeOfMember(AttributeTemplate):
+    key = _Members
+
+    def generic_resolve(self, kind: _Members, name: str) -> Any:  # type: ignore[override]
+        return kind.places[name][1] if name in kind.places else None
+
+
+def _read_member(target: Any, builder: Any, kind: _Members, address: Any, name: str) -> Any:
+    first, member = kind.places[name]
+
+    def word(index: int) -> Any:
+        value = builder.load(builder.gep(address, [cgutils.intp_t(first + index)]))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if isinstance(member, _Members):
+        return builder.gep(address, [cgutils.intp_t(first)])
+    if member == types.intp:
+        return word(0)
+    item = target.get_data_type(member.dtype)
+    shape = [word(1 + axis) for axis in range(member.ndim)]
+    strides = [cgutils.intp_t(target.get_abi_sizeof(item))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(length, strides[0]))
+    array, data = (
+        target.make_array(member)(target, builder),
+        builder.inttoptr(word(0), item.as_pointer()),
+    )
+    return populate_array(array, data, shape, strides, strides[-1], None)._getvalue()
+
+
+_extend.infer_getattr(_TypeOfMember)
+_extend.lower_getattr_generic(_Members)(_read_member)

@@ -1,0 +1,75 @@
+"""Machine code on disk, named by what it was made from and not by where that is installed."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import logging
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import platformdirs
+from numba.core import caching, compiler, serialize
+
+from streamnb.model import values
+from streamnb.model.container import write_atomically
+
+log = logging.getLogger(__name__)
+
+_DIGEST = hashlib.sha256().digest_size
+
+
+@functools.cache
+def _directory() -> Path:
+    """Named after all kernel sources, because an entry holds the code of all that it calls."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    built_in = {name: each for name, each in vars(values).items() if type(each) in (int, float)}
+    digest.update(repr(built_in).encode())
+    root = os.environ.get("STREAMNB_CACHE_DIR") or platformdirs.user_cache_dir("streamnb")
+    return Path(root, digest.hexdigest()[:16])
+
+
+@functools.cache
+def _announce() -> None:
+    message = "compiling kernels for this machine, which happens only once"
+    if log.isEnabledFor(logging.INFO):
+        log.info(message)
+    elif sys.stderr and sys.stderr.isatty():
+        print(f"streamnb: {message}", file=sys.stderr)
+
+
+class Cache(caching.NullCache):
+    """A file that is missing or damaged is compiled anew, and kept if the directory allows."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        function = self._function
+        tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+        checks_bounds = vars(numba.config)["BOUNDSCHECK"]
+        key = repr((signature, tools, checks_bounds, codegen.magic_tuple())).encode()
+        digest = hashlib.sha256(key + Path(inspect.getfile(function)).read_bytes())
+        return _directory() / f"{function.__name__}-{digest.hexdigest()[:16]}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with contextlib.suppress(OSError):
+            data = self._path(signature, context.codegen()).read_bytes()
+            if hashlib.sha256(data[_DIGEST:]).digest() == data[:_DIGEST]:
+                return compiler.CompileResult._rebuild(context, *pickle.loads(data[_DIGEST:]))
+        _announce()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        path, data = self._path(signature, result.codegen), serialize.dumps(result._reduce())
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, hashlib.sha256(data).digest() + data)

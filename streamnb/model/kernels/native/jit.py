@@ -1,0 +1,59 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numba.extending
+import numpy as np
+from numba.core.registry import CPUDispatcher
+
+from streamnb.model.kernels.native.cache import Cache
+from streamnb.model.kernels.native.compiler import EntryCompiler, Step, StepCompiler
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without numba's runtime, passing an array costs no reference counting.
+_OPTIONS: dict[str, Any] = {
+    "nopython": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function, inline: bool = False) -> Function:
+    """Compile a step that is rare or long enough to be worth a call."""
+    options = {**_OPTIONS, "forceinline": inline, "no_cpython_wrapper": True}
+    return cast(Function, Step(function, {}, options, StepCompiler))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a step of a hot loop."""
+    return kernel(function, inline=True)
+
+
+def also_in_kernels(function: Function) -> Function:
+    """Let kernels call a function that stays plain Python."""
+    return numba.extending.register_jitable(_nrt=False)(function)
+
+
+def entry(function: Function) -> Function:
+    """Compile a kernel that Python calls, when it is first called, and cache it on disk."""
+    compiled: Any = CPUDispatcher(function, {}, dict(_OPTIONS), EntryCompiler)
+    compiled._cache = Cache(function)
+    return cast(Function, compiled)
+
+
+def specialise(function: Function, *examples: Any) -> Function:
+    """Fix an entry's argument types. Looking them up on each call costs more than one row."""
+    signature = tuple(
+        each if isinstance(each, numba.types.Type) else numba.typeof(each) for each in examples
+    )
+    return cast(Function, cast(Any, function).compile(signature))
+
+
+int64: Callable[[Any], int] = cast(Any, np.int64)
+"""Also keeps numba from compiling a callee once more for a narrower type."""
+
+intrinsic: Callable[[Any], Callable[..., Any]] = cast(Any, numba.extending.intrinsic)

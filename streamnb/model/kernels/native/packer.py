@@ -1,0 +1,239 @@
+"""A dict into a record, if each of its values plainly needs no rule."""
+
+import functools
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamnb.model.kernels.layout import HEADER, NUMBER, STRING, Array, Record, record
+from streamnb.model.kernels.native import objects as py
+from streamnb.model.kernels.native.jit import entry, inlined, specialise
+from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
+from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, Kind, Row
+
+_PLACES = 2**40
+CONTINUOUS, CATEGORICAL, TEXT, IGNORED = range(4)
+_KINDS = {"continuous": CONTINUOUS, "categorical": CATEGORICAL, "text": TEXT}
+_NUMPY_NUMBERS = (np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd?")
+_ITEM = record(floats="number", integers="order string utf8 length")
+"""A number, a string, or with no `utf8` a whole number in `string` that stands for its digits."""
+_ITEM_BYTES, _HEADER_BYTES = _ITEM.itemsize, HEADER.itemsize
+_NUMBER_BYTES, _STRING_BYTES = NUMBER.itemsize, STRING.itemsize
+_UNFIT, _ZERO = -1, ord("0")
+
+
+class Lookups(NamedTuple):
+    codes: dict[str | int, int]
+    """For each key that has passed the rules, its `code_of`."""
+    spellings: dict[type, dict[Any, str]]
+    """The text of values that are not strings, by type first, because True equals 1."""
+    number_types: frozenset[type] = frozenset({int, float, bool, *_NUMPY_NUMBERS})
+
+
+_CODES, _SPELLINGS, _NUMBER_TYPES = range(3)
+
+
+def code_of(kind: Kind, place: int) -> int:
+    return 4 * place + _KINDS[kind]
+
+
+@inlined
+def _next_pair(mapping: int, position: int) -> tuple[int, int]:
+    key, value = py.new_word(), py.new_word()
+    py.dict_next(mapping, position, key, value)
+    return load(key, np.int64), load(value, np.int64)
+
+
+@inlined
+def _number(lookups: int, value: int) -> float:
+    """Infinite if the value is no plain number."""
+    kind = py.type_of(value)
+    if kind == py.float_type():
+        return py.float_of(value)
+    if py.set_contains(py.tuple_item(lookups, _NUMBER_TYPES), kind) != 1:
+        return np.inf
+    number: float = py.as_float(value)
+    return np.inf if number == -1 and py.has_error() else number
+
+
+@inlined
+def _set_string(item: Record, field: int, string: int, count: float) -> bool:
+    if not string or py.type_of(string) != py.str_type():
+        return False
+    length = py.new_word()
+    item.order, item.string, item.number = _PLACES + field, string, count
+    item.utf8 = py.utf8(string, length)
+    item.length = load(length, np.int64)
+    return bool(item.utf8)
+
+
+@inlined
+def _set_whole_number(item: Record, field: int, lookups: int, value: int) -> bool:
+    """Ids are too many for their spellings to be remembered."""
+    kind = py.type_of(value)
+    number = _number(lookups, value) if kind == py.int_type() or kind == py.float_type() else np.inf
+    if not 0 <= number < 2**53 or number != int(number):
+        return False
+    item.order, item.string, item.number, item.utf8, item.length = _PLACES + field, number, 0, 0, 1
+    power = 10
+    while number >= power:
+        item.length, power = item.length + 1, 10 * power
+    return True
+
+
+@inlined
+def _write_digits(text: Array, number: int) -> None:
+    for i in range(len(text) - 1, -1, -1):
+        text[i] = _ZERO + number % 10
+        number //= 10
+
+
+@inlined
+def _spelled(lookups: int, value: int) -> int:
+    kind = py.type_of(value)
+    if kind == py.str_type():
+        return value
+    spellings = py.dict_item(py.tuple_item(lookups, _SPELLINGS), kind)
+    return int(py.dict_item(spellings, value)) if spellings else 0
+
+
+@inlined
+def _add_tokens(lookups: int, items: Array, used: int, field: int, counts: int) -> int:
+    first, position = used, py.new_word()
+    for _ in range(py.dict_size(counts)):
+        token, value = _next_pair(counts, position)
+        count = _number(lookups, value)
+        if not (0 < count <= MAX_WEIGHT and _set_string(items[used], field, token, count)):
+            return _UNFIT
+        used += items[used].length > 0
+    return used if used > first else _UNFIT
+
+
+@inlined
+def _add_value(lookups: int, items: Array, used: int, code: int, value: int) -> int:
+    item, place, kind = items[used], code >> 2, code & 3
+    if kind == IGNORED or value == py.none():
+        return used
+    if kind == CONTINUOUS:
+        item.order, item.number = place, _number(lookups, value)
+        return _UNFIT if abs(item.number) > MAX_NUMBER else used + int(item.number == item.number)
+    if kind == TEXT and py.type_of(value) == py.dict_type():
+        return _add_tokens(lookups, items, used, place, value)
+    if py.type_of(value) == py.float_type() and np.isnan(py.float_of(value)):
+        return used
+    if _set_whole_number(item, place, lookups, value):
+        return used + 1
+    if not _set_string(item, place, _spelled(lookups, value), 0.0):
+        return _UNFIT
+    if kind == TEXT and py.characters(item.string) != item.length:
+        return _UNFIT  # Its words need Unicode's tables.
+    return used + int(item.length > 0)
+
+
+@inlined
+def _gather(lookups: int, row: int) -> tuple[Array, int]:
+    """The items, which must be freed and have one to spare, and how many are in use."""
+    codes = py.tuple_item(lookups, _CODES)
+    items, used, room = array_at(0, 0, _ITEM), 0, py.dict_size(row) + 1
+    position, key_type = py.new_word(), 0
+    for _ in range(py.dict_size(row)):
+        key, value = _next_pair(row, position)
+        kind = py.type_of(key)
+        key_type = key_type or kind  # Of mixed keys, 1 and "1" would name one feature.
+        plain = kind == key_type and (kind == py.str_type() or kind == py.int_type())
+        code = py.dict_item(codes, key) if plain else 0
+        if not code:
+            return items, _UNFIT
+        if py.type_of(value) == py.dict_type():
+            room += py.dict_size(value)
+        if room > len(items):
+            address = py.reallocate(address_of(items), room * _ITEM_BYTES)
+            if not address:
+                return items, _UNFIT
+            items = array_at(address, room, _ITEM)
+        used = _add_value(lookups, items, used, py.as_int(code), value)
+        if used == _UNFIT:
+            break
+    return items, used
+
+
+@inlined
+def _follows(a: Record, b: Record) -> bool:
+    return bool(a.order > b.order or (a.order == b.order and py.compare(a.string, b.string) > 0))
+
+
+@inlined
+def _sort(items: Array, used: int) -> None:
+    """Shell's (1959) sort, which needs no memory but the spare item."""
+    gap = 1
+    while gap < used // 8:
+        gap = 3 * gap + 1
+    while gap:
+        for i in range(gap, used):
+            if _follows(items[i - gap], items[i]):
+                items[used], j = items[i], i
+                while j >= gap and _follows(items[j - gap], items[used]):
+                    items[j] = items[j - gap]
+                    j -= gap
+                items[j] = items[used]
+        gap //= 3
+
+
+@inlined
+def _write(items: Array, label: int, weight: float) -> int:
+    numbers = text = 0
+    for item in items:
+        numbers += item.order < _PLACES
+        text += 0 if item.order < _PLACES else padded(item.length)
+    strings = len(items) - numbers
+    size = _HEADER_BYTES + numbers * _NUMBER_BYTES + strings * _STRING_BYTES + text
+    result: int = py.new_bytes(0, size)
+    if not result:
+        return 0
+    at = py.bytes_start(result)
+    header = array_at(at, 1, HEADER)[0]
+    header.label, header.weight, header.numbers, header.strings = label, weight, numbers, strings
+    header.size, header.cells = size, len(items) + text // 2
+    at += _HEADER_BYTES
+    for item in part(items, 0, numbers):
+        number = array_at(at, 1, NUMBER)[0]
+        number.lane, number.value = item.order, item.number
+        at += _NUMBER_BYTES
+    for item in part(items, numbers, len(items)):
+        string = array_at(at, 1, STRING)[0]
+        string.field, string.length, string.count = item.order - _PLACES, item.length, item.number
+        if item.utf8:
+            py.copy(at + _STRING_BYTES, item.utf8, item.length)
+        else:
+            _write_digits(array_at(at + _STRING_BYTES, item.length, np.uint8), item.string)
+        at += _STRING_BYTES + padded(item.length)
+    return result
+
+
+@entry
+def _pack(lookups: Lookups, row: Any, label: int, weight: float) -> bytes | None:
+    """The row must be exactly a dict."""
+    items, used = _gather(py.id_of(lookups), py.id_of(row))
+    if used == _UNFIT:
+        py.clear_error()
+        result = py.none()
+        py.own(result)
+    else:
+        _sort(items, used)
+        result = _write(part(items, 0, used), label, weight)
+    py.free(address_of(items))
+    return py.object_at(result)  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _compiled() -> Callable[..., bytes | None]:
+    if not py.has_expected_layout():
+        return lambda *_: None
+    return specialise(_pack, py.OBJECT, py.OBJECT, 0, 1.0)
+
+
+def packer(lookups: Lookups) -> Callable[[Row, int, float], bytes | None]:
+    """A function of a row, its class and its weight, which gives None where it needs the rules."""
+    return MethodType(_compiled(), lookups)

@@ -1,0 +1,1 @@
+"""Textbook naive Bayes."""

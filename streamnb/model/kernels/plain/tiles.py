@@ -1,0 +1,180 @@
+"""A plain model's way through ordinary rows of numbers and categories, a tile of them at a time.
+
+It takes the steps of the loop with the same arithmetic, but in short loops that the processor can
+overlap. It stops at a row that needs care: a new class or value, a far number, a tiny product.
+"""
+
+import numpy as np
+
+from streamnb.model.kernels.counting import frequencies
+from streamnb.model.kernels.layout import (
+    LEARN,
+    PREDICT,
+    TILE,
+    Array,
+    Record,
+    Scores,
+    State,
+    Table,
+    Vocabulary,
+)
+from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out
+from streamnb.model.kernels.loading import bounds_of, entry_of, weight_of
+from streamnb.model.kernels.moments import add_columns, add_numbers
+from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel
+from streamnb.model.kernels.native.memory import array_at, part
+from streamnb.model.kernels.native.simd import below, four, larger, spread, top, where, whole_quads
+from streamnb.model.kernels.plain.gaussian import FAR, LANES_PER_CHECK, densities, refresh_curves
+from streamnb.model.kernels.scoring import answer, set_priors, vectors_at
+from streamnb.model.kernels.vocabulary import AS_IS, find, key_of
+
+_FIRST_TILE = 4  # Tiles grow, so that little is looked up in vain.
+
+
+@inlined
+def _fits_tiles(state: State, s: Record, table: Table, steps: int) -> bool:
+    for column in table.strings:
+        if state.vocabulary.fields[column.field].is_text:
+            return False
+    if steps & LEARN and s.half_life:
+        return False
+    if steps & PREDICT and not (s.alpha and len(table.lanes) <= LANES_PER_CHECK):
+        return False
+    has_room = table.cells <= len(state.scratch.cells)
+    has_new_lane = steps & LEARN and len(table.lanes) and table.lanes[-1] >= s.lanes
+    return bool(s.classes and steps <= LEARN | PREDICT and has_room and not has_new_lane)
+
+
+@kernel
+def _look_up(
+    v: Vocabulary, salt: int, column: Record, known: Array, first: int, slots: Array
+) -> int:
+    """Fill in a column's slots. Gives the number of rows before the first unseen value."""
+    text, field = array_at(column.text, column.text_size, np.uint8), column.field
+    coded, seen = column.codes != 0, len(slots)
+    for r in range(len(slots)):
+        entry = entry_of(column, first + r)
+        slot = known[entry] - 1 if coded else -1
+        if slot < 0:
+            start, stop = bounds_of(column, entry)
+            if start == stop:
+                slots[r] = -1
+                continue
+            slot = find(v, field, text, key_of(salt, field, text, start, stop, AS_IS))
+            if slot < 0:
+                seen = min(seen, r)
+            elif coded:
+                known[entry] = slot + 1
+        slots[r] = slot
+    return seen
+
+
+@inlined
+def _score(state: State, s: Record, table: Table, numbers: Array, r: int, priors: Array) -> bool:
+    """Leave what `even_out` would in the tile. Gives False if the row needs care."""
+    counts, totals = state.counts.values, state.counts.totals
+    tile, alpha = state.scratch.tile, s.alpha * s.scale
+    at, peaks, all_in_range = r * whole_quads(len(priors)), spread(-np.inf), True
+    for c in range(0, len(priors), 4):
+        j, used = four(c), below(c, len(priors))
+        logs, factors = densities(state.gaussians.curves[c >> 2], table.lanes, numbers)
+        logs, factors = where(used, logs, -np.inf), priors[j] * factors
+        all_in_range &= in_range(where(used, factors, 1.0))
+        for i in range(len(table.strings)):
+            slot, field = tile.slots[i, r], table.strings[i].field
+            if slot >= 0:
+                distinct = state.vocabulary.fields[field].distinct
+                factors *= frequencies(counts[slot][j], totals[field][j], alpha, distinct)
+        factors, peaks = where(used, factors, 1.0), larger(logs, peaks)
+        all_in_range &= in_range(factors)  # Frequencies only shrink it, so it was all the way.
+        tile.logs[four(at + c)], tile.factors[four(at + c)] = logs, factors
+    for c in range(0, len(priors), 4):
+        tile.logs[four(at + c)] -= top(peaks)
+    return all_in_range and top(peaks) > FAR
+
+
+@inlined
+def _prepare(state: State, s: Record, table: Table, priors: Likelihoods) -> None:
+    set_priors(state, s, priors)
+    refresh_curves(state.gaussians, s, table.lanes)
+
+
+@inlined
+def _count(state: State, table: Table, r: int, label: int, w: float) -> None:
+    counts, totals = state.counts.values, state.counts.totals
+    state.class_weights[label] += w
+    for i in range(len(table.strings)):
+        slot = state.scratch.tile.slots[i, r]
+        if slot >= 0:
+            counts[slot, label] += w
+            totals[table.strings[i].field, label] += w
+
+
+@inlined
+def _learn_tile(state: State, s: Record, table: Table, rows: int) -> int:
+    first, done = s.row, 0
+    while done < rows and table.labels[first + done] < s.classes:
+        _count(
+            state, table, done, int64(table.labels[first + done]), weight_of(table, first + done)
+        )
+        done += 1
+    add_columns(state.gaussians, table, first, first + done)
+    s.era += 1
+    return done
+
+
+@inlined
+def _go_through(state: State, s: Record, table: Table, rows: int, classes: int, steps: int) -> int:
+    first, priors = s.row, vectors_at(state, 0, classes)
+    _prepare(state, s, table, priors)
+    for r in range(rows):
+        if steps & LEARN and table.labels[first + r] >= s.classes:
+            return r
+        numbers = table.numbers[first + r]
+        if not _score(state, s, table, numbers, r, priors.factors):
+            return r
+        if steps & LEARN:
+            label, w = int64(table.labels[first + r]), weight_of(table, first + r)
+            _count(state, table, r, label, w)
+            add_numbers(state.gaussians, table.lanes, numbers, label, w)
+            _prepare(state, s, table, priors)
+    return rows
+
+
+@inlined
+def _score_tile(
+    state: State, s: Record, table: Table, rows: int, classes: int, steps: int, out: Scores
+) -> int:
+    done = _go_through(state, s, table, rows, classes, steps)
+    tile, first, width = state.scratch.tile, s.row, whole_quads(classes)
+    multiply_out(Likelihoods(part(tile.logs, 0, done * width), tile.factors))
+    for r in range(done):
+        likelihoods = part(tile.factors, r * width, r * width + classes)
+        out.choices[first + r] = answer(state, s, likelihoods, out.values[first + r])
+    return done
+
+
+@entry
+def run_tiles(state: State, table: Table, out: Scores, start: int, stop: int, steps: int) -> int:
+    """Gives the row that it came to: `stop`, or one that needs care."""
+    s, size, scratch = state.scalars[0], _FIRST_TILE, state.scratch
+    s.row, s.notes = start, s.notes if start else 0
+    while s.row < stop and _fits_tiles(state, s, table, steps):
+        rows = wanted = min(size, stop - s.row)
+        for i in range(len(table.strings)):
+            column, slots = table.strings[i], part(scratch.tile.slots[i], 0, rows)
+            known = part(table.known, column.first_known, len(table.known))
+            seen = _look_up(state.vocabulary, s.salt, column, known, table.first + s.row, slots)
+            rows = seen if steps & LEARN or len(out.unseen) else rows
+        if steps == LEARN:
+            done = _learn_tile(state, s, table, rows)
+        elif s.classes == 2:  # As a constant, it lets the loops over classes be unrolled.
+            done = _score_tile(state, s, table, rows, int64(2), steps, out)
+        else:
+            done = _score_tile(state, s, table, rows, s.classes, steps, out)
+        s.row += done
+        s.rows += done if steps & LEARN else 0
+        if done < wanted:
+            break
+        size = min(2 * size, TILE)
+    return int(s.row)

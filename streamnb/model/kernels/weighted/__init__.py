@@ -1,0 +1,1 @@
+"""Naive Bayes with a learned weight on each term."""

@@ -1,0 +1,33 @@
+"""What a model gives back, beyond labels and probabilities."""
+
+from typing import NamedTuple
+
+from streamnb.model.kernels.layout import Array
+from streamnb.model.values import Kind, Label
+
+Reasons = dict[str, str]
+"""Features that added nothing to a score, and why."""
+
+
+class Answered(NamedTuple):
+    labels: list[Label]
+    values: Array  # [row, label]
+    choices: Array  # [row]: an index into `labels`, negative for no answer
+    ignored: dict[int, Reasons]
+
+
+class Scored(NamedTuple):
+    """How some rows were answered just before they were learned."""
+
+    proba: Array  # [row, class]
+    choices: Array  # [row]: a class, ABSTAINED or NO_ANSWER
+    truths: Array  # [row]
+    classes: list[str]
+
+
+class Summary(NamedTuple):
+    class_counts: dict[str, float]
+    learned_kinds: dict[str, Kind]
+    overflow: dict[str, int]
+    """By feature, how many values a limit has kept out."""
+    model_bytes: int

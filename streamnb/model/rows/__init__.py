@@ -1,0 +1,1 @@
+"""From what users give to what the kernels take."""

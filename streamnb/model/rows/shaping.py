@@ -1,0 +1,20 @@
+"""The one step that gives a row its shape, before any value is looked at."""
+
+from typing import Any
+
+from streamnb.errors import InvalidRow
+from streamnb.model.options import BAG, Options
+from streamnb.model.values import Row, feature_name, shown
+
+
+def shaped(row: Row, options: Options) -> dict[Any, Any]:
+    """The row as a plain dict with one key for each feature."""
+    if not hasattr(row, "items"):
+        raise InvalidRow(f"a row must map feature names to values but got {shown(row)}")
+    values = row.copy() if type(row) is dict else dict(row.items())
+    if options.default_kind != "counts":
+        return values
+    declared = (
+        [key for key in values if feature_name(key) in options.features] if options.features else []
+    )
+    return {**{key: values.pop(key) for key in declared}, BAG: values}

@@ -1,0 +1,265 @@
+"""Clean tables into the kernels' layout, a column at a time.
+
+This is only a faster way to the result of `records`. On anything doubtful it raises `GoByRows`,
+and the rows' rules decide.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from streamnb.errors import InvalidRow
+from streamnb.model.kernels.bulk import any_beyond, gather
+from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Array, Table
+from streamnb.model.rows.frames import Batch, Column, as_table, names_of, rows_of
+from streamnb.model.rows.records import RowEncoder
+from streamnb.model.schema import Schema
+from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, plain, text_of
+from streamnb.model.words import spaced
+
+_ROWS_PER_PART = 2**14  # Between parts, Ctrl-C is heard.
+_CELLS_PER_PART = 2**17  # A part's numbers stay in the cache once they are gathered.
+_STRING_TYPES = pa.string(), pa.large_string(), pa.string_view()
+
+
+class GoByRows(Exception):
+    pass
+
+
+class _Strings(NamedTuple):
+    text: Array
+    offsets: Array
+    indices: Array | None
+    most_cells: int
+
+
+class EncodedTable:
+    """A validated table. If it has labels, their classes and its features join the schema."""
+
+    def __init__(
+        self,
+        encoder: RowEncoder,
+        batch: Batch,
+        labels: Column | None = None,
+        weights: Column | None = None,
+    ) -> None:
+        schema = encoder.schema
+        if isinstance(batch, list) or schema.options.default_kind == "counts":
+            raise GoByRows
+        self.rows = len(batch)
+        self.labels, self.weights = NO_TABLE.labels, NO_TABLE.weights
+        self.unseen: dict[str, Array] = {}
+        """For each feature that the model has not met, the rows that have it."""
+        try:
+            self._encode(encoder, batch, labels, weights)
+        except (InvalidRow, pa.ArrowException):
+            raise GoByRows from None
+
+    def _encode(
+        self, encoder: RowEncoder, batch: Any, labels: Column | None, weights: Column | None
+    ) -> None:
+        schema = encoder.schema
+        is_matrix = isinstance(batch, np.ndarray)
+        names = names_of(batch)
+        if labels is not None:
+            self.labels = _classes(schema, labels)
+            self.weights = NO_TABLE.weights if weights is None else _weights(weights)
+            if self.rows and not schema.features.keys() >= set(names):
+                encoder.encode_adding(next(rows_of(batch[:1])), 0, 1.0)
+        self._matrix: Array | None = None
+        self._numbers: dict[int, Array] = {}
+        self._strings: dict[int, _Strings] = {}
+        if is_matrix and (lanes := _lanes(schema, names)):
+            self._matrix = _bounded(np.asarray(batch))
+            self._order = slice(None) if lanes == sorted(lanes) else np.argsort(lanes)
+            self._numbers = dict.fromkeys(sorted(lanes), NO_TABLE.weights)
+            return
+        table = as_table(batch)
+        if isinstance(table, list):
+            raise GoByRows
+        columns = dict(zip(names, table.columns, strict=True))
+        self.unseen = _unseen(schema, columns)
+        if labels is not None and self.unseen:
+            for first in sorted({rows[0] for rows in self.unseen.values()}):
+                encoder.encode_adding(next(rows_of(table[first : first + 1])), 0, 1.0)
+            if _unseen(schema, columns):
+                raise GoByRows
+        known = ((*schema.features[name], name) for name in names if name in schema.features)
+        for kind, place, name in sorted(known, key=lambda each: each[1]):
+            if kind == "continuous":
+                self._numbers[place] = _bounded(_numbers(columns[name]))
+            else:
+                self._strings[place] = _strings(columns[name], kind == "text")
+
+    @property
+    def text_bytes(self) -> int:
+        return sum(len(each.text) for each in self._strings.values())
+
+    def parts(self) -> Iterator[Table]:
+        """The tables point into arrays that this object holds."""
+        strings, known = [], 0
+        for field, (text, offsets, indices, _) in self._strings.items():
+            codes, wide = 0 if indices is None else _address(indices), offsets.itemsize == 8
+            strings.append(
+                (field, _address(text), len(text), _address(offsets), wide, codes, known)
+            )
+            known += len(offsets) if codes else 0
+        table = NO_TABLE._replace(
+            cells=len(self._numbers) + sum(each.most_cells for each in self._strings.values()),
+            lanes=np.array(list(self._numbers), np.int32),
+            strings=np.array(strings, COLUMN),
+            known=np.zeros(known, np.int32),
+        )
+        columns = self._column_addresses()
+        step = min(_ROWS_PER_PART, 1 + _CELLS_PER_PART // (len(table.lanes) or 1))
+        for start in range(0, self.rows, step):
+            rows = slice(start, min(start + step, self.rows))
+            if self._matrix is None or len(columns):
+                numbers = np.empty((rows.stop - start, len(columns)))
+                gather(columns, start, numbers)
+            else:
+                numbers = np.require(self._matrix[rows, self._order], np.float64, ["C", "A"])
+            labels, weights = self.labels[rows], self.weights[rows]
+            yield table._replace(first=start, numbers=numbers, labels=labels, weights=weights)
+
+    def _column_addresses(self) -> Array:
+        """Empty for a matrix that is not made of contiguous columns of float64."""
+        if (matrix := self._matrix) is None:
+            return np.array(list(map(_address, self._numbers.values())), np.int64)
+        if matrix.dtype != np.float64 or matrix.strides[0] != 8:
+            return np.zeros(0, np.int64)
+        return _address(matrix) + matrix.strides[1] * np.arange(matrix.shape[1])[self._order]
+
+
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _lanes(schema: Schema, names: list[str]) -> list[int]:
+    """Each column's lane, or none if any column lacks one."""
+    features = [schema.features.get(name) for name in names]
+    lanes = [each.place for each in features if each and each.kind == "continuous"]
+    return lanes if len(lanes) == len(names) else []
+
+
+def _is_string(column: pa.Array) -> bool:
+    return column.type in _STRING_TYPES
+
+
+def _is_number(column: pa.Array) -> bool:
+    return any(
+        test(column.type) for test in (types.is_floating, types.is_integer, types.is_boolean)
+    )
+
+
+def _unseen(schema: Schema, columns: dict[str, pa.Array]) -> dict[str, Array]:
+    unseen = {}
+    for name, column in columns.items():
+        kind = schema.options.declared_kind(name)
+        if name in schema.features or kind == "ignore" or column.null_count == len(column):
+            continue
+        if kind == "continuous" or types.is_floating(column.type):
+            present = ~np.isnan(_bounded(_numbers(column)))
+        else:
+            _, offsets, indices, _ = _strings(column, is_text=False)
+            present = np.diff(offsets)[slice(None) if indices is None else indices]
+        if present.any():
+            unseen[name] = np.flatnonzero(present)
+    return unseen
+
+
+def _numbers(column: pa.Array) -> Array:
+    if types.is_float64(column.type):
+        return np.asarray(column)
+    if _is_string(column) or types.is_decimal(column.type):
+        column = column.cast(pa.string())
+        if pc.any(pc.match_substring(column, "(")).as_py():  # Arrow reads "nan(...)" as NaN.
+            raise GoByRows
+    elif not _is_number(column) and not types.is_null(column.type):
+        raise GoByRows
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+
+
+def _bounded(numbers: Array) -> Array:
+    if numbers.dtype == np.float64 and numbers.flags.forc and numbers.flags.aligned:
+        flat = numbers.ravel("K")
+        flat.flags.writeable = False  # One array type, so one compilation.
+        beyond = any_beyond(flat, MAX_NUMBER)
+    else:
+        ends = (each.reduce(numbers, None, initial=0) for each in (np.fmin, np.fmax))
+        beyond = any(abs(float(end)) > MAX_NUMBER for end in ends)
+    if beyond:
+        raise GoByRows
+    return numbers
+
+
+def _weights(column: Column) -> Array:
+    if isinstance(column, list):
+        raise GoByRows
+    weights = _numbers(column)
+    if not ((weights > 0) & (weights <= MAX_WEIGHT)).all():
+        raise GoByRows
+    return weights
+
+
+def _classes(schema: Schema, labels: Column) -> Array:
+    if isinstance(labels, list) or labels.null_count:
+        raise GoByRows
+    codes, values = _coded(labels)
+    if not _is_number(values) and not _is_string(values):
+        raise GoByRows
+    met = codes.unique()  # In order of first appearance, as rows would add them.
+    classes = np.zeros(len(values), np.int32)
+    classes[met.to_numpy()] = [schema.class_of(label) for label in values.take(met).to_pylist()]
+    return np.asarray(pc.take(classes, codes, boundscheck=False))  # Taking `met` has checked.
+
+
+def _coded(column: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Codes and the values that they stand for. Arrow tells bytes apart without hashing."""
+    if types.is_integer(column.type) and len(column):
+        least, most = (each.as_py() for each in pc.min_max(column).values())
+        if least >= 0 and most < 256:
+            return column.cast(pa.uint8(), safe=False), pa.array(range(most + 1))
+    coded = column if types.is_dictionary(column.type) else column.dictionary_encode()
+    codes, values = coded.indices, coded.dictionary
+    narrow = len(values) <= 256 and codes.type.bit_width > 8
+    return codes.cast(pa.uint8(), safe=False) if narrow else codes, values
+
+
+def _dictionary(column: pa.Array) -> tuple[pa.Array, Array]:
+    """Any column's distinct values as text, and each row's index among them."""
+    coded = column if types.is_dictionary(column.type) else column.dictionary_encode()
+    values, indices = coded.dictionary, coded.indices
+    if not _is_string(values):
+        if not _is_number(values) and not types.is_null(values.type):
+            raise GoByRows
+        texts = (
+            "" if each is None else text_of(each, "") for each in map(plain, values.to_pylist())
+        )
+        values = pa.array(texts, pa.string())
+    if indices.null_count:
+        indices = indices.cast(pa.int32()).fill_null(len(values))
+        values = pa.concat_arrays([values, pa.array([""], values.type)])
+    return values, indices.to_numpy().astype(np.int32, copy=False)
+
+
+def _strings(column: pa.Array, is_text: bool) -> _Strings:
+    column, indices = (column, None) if _is_string(column) else _dictionary(column)
+    if types.is_string_view(column.type):
+        column = column.cast(pa.large_string())
+    if column.null_count:
+        column = column.fill_null("")
+    if is_text and (foreign := pc.invert(pc.string_is_ascii(column))).true_count:
+        replacements = pa.array(list(map(spaced, column.filter(foreign).to_pylist())), column.type)
+        column = pc.replace_with_mask(column, foreign, replacements)
+    if not len(column):  # It need not have its one offset.
+        column = pa.array([], column.type)
+    _, offset_buffer, text_buffer = column.buffers()
+    width = np.int32 if column.type == pa.string() else np.int64
+    offsets = np.frombuffer(offset_buffer, width, len(column) + column.offset + 1)[column.offset :]
+    longest = int(np.diff(offsets).max(initial=0)) if is_text else 0
+    return _Strings(np.frombuffer(text_buffer or b"", np.uint8), offsets, indices, 1 + longest // 2)

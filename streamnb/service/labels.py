@@ -1,0 +1,30 @@
+"""Moving late labels from the labels stream into the log."""
+
+from streamnb.errors import InvalidRow
+from streamnb.model.values import name_of
+from streamnb.wire.encoding import Entry, encode, paired, within
+from streamnb.wire.keys import Keys
+from streamnb.wire.link import Command
+from streamnb.wire.messages import read_late_label
+from streamnb.wire.scripts import script
+
+
+def take_labels(keys: Keys, labels: list[Entry], limit: int) -> Command:
+    parts = (part for entry, flat in labels for part in (entry, *_id_and_label(flat, limit)))
+    return script("take_labels", keys, *parts)
+
+
+def _id_and_label(flat: list[bytes], limit: int) -> tuple[str, bytes]:
+    """For a bad message, no id and its dead letter."""
+    data = paired(flat).get(b"json")
+    try:
+        if data is None:
+            raise InvalidRow("an entry needs a field named 'json'")
+        message = read_late_label(within(data, limit, "event_bytes"))
+        if message.forget and message.label is not None:
+            raise InvalidRow("send a label or forget, not both")
+        if not message.forget:
+            name_of(message.label, "the label")
+        return name_of(message.id, "the id"), b"" if message.forget else encode(message.label)
+    except InvalidRow as error:
+        return "", str(error).replace("\n", " ").encode() + b"\n" + (data or flat[1])[:limit]

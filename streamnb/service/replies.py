@@ -1,0 +1,75 @@
+"""What a request's reply is."""
+
+from typing import Any
+
+from streamnb.errors import InvalidRow
+from streamnb.fold.state import State
+from streamnb.model.values import text_of
+from streamnb.wire.arrow import read_table
+from streamnb.wire.batches import read_lines
+from streamnb.wire.encoding import Fields, encode, paired
+from streamnb.wire.messages import TOKEN, Request, read_row
+
+_ONLY_TEXT = frozenset({str})
+
+
+def error_reply(code: str, message: str | InvalidRow) -> bytes:
+    error: dict[str, Any] = {"code": code, "message": str(message)}
+    if isinstance(message, InvalidRow) and message.row is not None:
+        error |= {"row": message.row, "reason": message.reason}
+    return encode({"error": error})
+
+
+def status_reply(state: State, ask: bytes) -> bytes:
+    return encode(state.summary() if ask == b"status" else {"position": state.progress.position})
+
+
+def salvaged_token(flat: list[bytes]) -> str:
+    """Where to send the error for a request that cannot be read, or ""."""
+    data: bytes = paired(flat).get(b"json", b"")
+    ends = (data[:4096] + b" " + data[-4096:]).decode(errors="replace")
+    for after_name in ends.split('"reply"')[1:]:
+        before, *values = after_name.split('"', 2)
+        if before.strip() == ":" and len(values) == 2 and TOKEN.fullmatch(values[0]):
+            return values[0]
+    return ""
+
+
+def row_reply(state: State, request: Request) -> dict[str, Any]:
+    label, proba, ignored = state.model.answer_one(request.features)
+    position = state.progress.position
+    reply: dict[str, Any] = {
+        "label": label,
+        "proba": proba,
+        "position": position,
+        "ignored": ignored,
+    }
+    if not _ONLY_TEXT.issuperset(map(type, proba)):  # JSON keys are text, so labels go beside them.
+        reply["labels"] = list(proba)
+        reply["proba"] = {text_of(label, "a label"): p for label, p in proba.items()}
+    if request.explain:
+        reply["explanation"] = state.model.explain_one(request.features)
+    return reply
+
+
+def batch_reply(state: State, fields: Fields) -> bytes:
+    """A line of JSON, then the probabilities as float64 and the choices as int32."""
+    limits = state.config.limits
+    rows: Any
+    if b"arrow" in fields:
+        rows = read_table(fields[b"arrow"], limits.batch_rows, limits.batch_bytes)
+    else:
+        lines = read_lines(fields[b"jsonl"], limits.batch_rows, limits.batch_bytes)
+        rows = [read_row(line).features for line in lines]
+    if (size := 8 * len(rows) * len(state.model.class_counts)) > 2**29 - 2**26:
+        raise InvalidRow(
+            f"the reply would be {size:,} bytes, more than Redis takes; send fewer rows"
+        )
+    scored = state.model.answer_many(rows, reasons=True)
+    header = {
+        "labels": scored.labels,
+        "rows": len(rows),
+        "position": state.progress.position,
+        "ignored": scored.ignored,
+    }
+    return b"".join([encode(header), b"\n", scored.values.tobytes(), scored.choices.tobytes()])
