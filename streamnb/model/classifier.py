@@ -1,4 +1,4 @@
-"""`NaiveBayes`: the only door into the model. Whatever passes through it holds the lock."""
+"""`NaiveBayes`: the only door into the model."""
 
 import os
 import threading
@@ -12,9 +12,10 @@ from river import base
 from streamnb.errors import InvalidRow
 from streamnb.model import container, editing, snapshot
 from streamnb.model.describing import Description
-from streamnb.model.engine import ONE, QUEUE_BYTES, Engine
+from streamnb.model.engine import Engine
 from streamnb.model.explaining import Explanation, explain
 from streamnb.model.kernels.layout import JOINT, PREDICT
+from streamnb.model.kernels.native.packer import QUEUE_BYTES
 from streamnb.model.options import DefaultKind, Options, TextModel
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames
@@ -133,7 +134,9 @@ class NaiveBayes(base.MiniBatchClassifier):
         self._engine.flush()
         return self._engine.statistics.scalar(name)
 
-    def learn_one(self, x: Row, y: Any, w: float = ONE) -> None:
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        if (engine := self._engine).encoder.pack_example(engine.queue, x, y, w):
+            return
         with self._lock:
             engine = self._engine
             if record := engine.familiar_record(x, y, w):
@@ -157,7 +160,7 @@ class NaiveBayes(base.MiniBatchClassifier):
         """`score_then_learn` for rows that come, and may be refused, one by one."""
         return Run(self)
 
-    def unlearn_one(self, x: Row, y: Any, w: float = ONE, age: int | None = None) -> None:
+    def unlearn_one(self, x: Row, y: Any, w: float = 1.0, age: int | None = None) -> None:
         """Take back a learned row. With a half-life, `age` is the number of rows learned since."""
         if self.options.half_life and not (isinstance(age, int | np.integer) and 0 <= age < 2**62):
             raise InvalidRow(
@@ -221,6 +224,7 @@ class NaiveBayes(base.MiniBatchClassifier):
         with other._lock:  # One lock at a time, or two models that merge each other would hang.
             theirs = editing.at_unit_scale(other._engine)
         with self._lock:
+            self._engine.encoder.admit_no_label()  # Or rows could still join the old queue.
             self._engine = editing.merged(self._engine, theirs)
         return self
 
@@ -276,8 +280,11 @@ class Run:
         self._records: list[bytes] = []
         self._scored: list[Scored] = []
 
-    def add(self, x: Row, y: Any, w: Any = ONE) -> bool:
+    def add(self, x: Row, y: Any, w: Any = 1.0) -> bool:
         """Raises at once if the row is refused. False if it has no weight, and so no score."""
+        if record := self._engine.encoder.pack_example(None, x, y, w):
+            self._records.append(record)
+            return True
         with self._lock:
             if record := self._engine.familiar_record(x, y, w):
                 self._records.append(record)
@@ -290,4 +297,4 @@ class Run:
         """The scores of the rows added since the last call."""
         with self._lock:
             scored, records, self._scored, self._records = self._scored, self._records, [], []
-            return scored + self._engine.learn(lambda _: batches.from_records(records), True)
+            return scored + self._engine.learn_familiar(records)

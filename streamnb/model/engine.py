@@ -3,6 +3,7 @@
 The kernels' arrays are the truth, and change a whole row at a time. Two things run ahead of them:
 
 - The queue holds checked rows. The kernel marks each as it learns it, so none is learned twice.
+  It is all that a thread without the model's lock may touch.
 - While rows are checked, the schema gains their new classes and features. Unless all of the rows
   are then learned, `settle` cuts it back to what the arrays have.
 """
@@ -25,8 +26,7 @@ from streamnb.model.statistics import NO_SCORES, Statistics
 from streamnb.model.values import Label, Row, amount_of, name_of, shown
 
 UNSEEN_FEATURE, UNSEEN_VALUE, UNSEEN_WORDS = "unseen feature", "unseen value", "no known word"
-QUEUE_BYTES = 2**16
-ONE = 1.0
+_NO_WEIGHT = bytes(8)
 
 
 class Engine:
@@ -39,9 +39,11 @@ class Engine:
         self._schema_is_ahead = False
 
     def flush(self) -> None:
-        if self.queue:
-            self.statistics.learn_queue(self.queue)
-            self.queue.clear()
+        if size := len(self.queue):
+            while self.statistics.direct.learn(self.queue, LEARN) < 0:
+                self.statistics.grow()
+            if self.queue[:8] == _NO_WEIGHT:  # Unless a signal handler has flushed meanwhile.
+                del self.queue[:size]  # Another thread may have added more.
 
     def settle(self) -> None:
         """Bring the arrays up to the queue, and the schema back to the arrays."""
@@ -74,8 +76,9 @@ class Engine:
             label = self.schema.class_by_spelling[type(y)][y]
         except (KeyError, TypeError):
             return b""
-        if self._schema_is_ahead or not (w is ONE or (w := amount_of(w, "the weight"))):
+        if self._schema_is_ahead or not (w := amount_of(w, "the weight")):
             return b""
+        self.encoder.admit_label(y, label)
         unknown: Unknown = []
         record = self.encoder.encode(x, label, w, unknown)
         return b"" if unknown else record
@@ -87,16 +90,25 @@ class Engine:
 
     def learn(self, encode: Callable[[RowEncoder], batches.Encoded], scoring: bool) -> list[Scored]:
         """Learn all of some rows, or if one is refused none."""
+        self.encoder.admit_no_label()
         self.settle()
-        self._schema_is_ahead, statistics, scored = True, self.statistics, []
-        encoded = encode(self.encoder)
-        with statistics.all_or_nothing(encoded.rows, encoded.text_bytes):
+        self._schema_is_ahead = True
+        scored = self._run(encode(self.encoder), scoring)
+        self._schema_is_ahead = False
+        return scored
+
+    def learn_familiar(self, records: list[bytes]) -> list[Scored]:
+        self.settle()
+        return self._run(batches.from_records(records), scoring=True)
+
+    def _run(self, encoded: batches.Encoded, scoring: bool) -> list[Scored]:
+        scored = []
+        with self.statistics.all_or_nothing(encoded.rows, encoded.text_bytes):
             for rows, table, records, labels in encoded.parts:
                 out = new_scores(rows, len(self.schema.labels)) if scoring else NO_SCORES
-                statistics.run(table, records, rows, LEARN | (PREDICT * scoring), out)
+                self.statistics.run(table, records, rows, LEARN | (PREDICT * scoring), out)
                 if scoring:
                     scored.append(Scored(*out[:2], labels(), list(self.schema.classes)))
-        self._schema_is_ahead = False
         return scored
 
     def unlearn_row(self, x: Row, y: Any, w: Any, age: int) -> None:
@@ -121,22 +133,24 @@ class Engine:
 
     def score_row(self, x: Row, steps: int, ignored: Reasons | None = None) -> dict[Label, float]:
         """Each class's probability or log score. `ignored` collects what added nothing."""
-        if self.queue or self._schema_is_ahead:
+        if self._schema_is_ahead:
             self.settle()
+        elif self.queue:
+            self.flush()
         unknown: Unknown = []
-        record, statistics = self.encoder.encode(x, 0, 1.0, unknown), self.statistics
-        while (alive := (direct := statistics.direct).score(record, steps)) < 0:
-            statistics.grow()
+        record = self.encoder.encode(x, 0, 1.0, unknown)
+        while (alive := (direct := self.statistics.direct).score(record, steps)) < 0:
+            self.statistics.grow()
         if ignored is not None:
             for name, _ in unknown:
                 ignored[name] = UNSEEN_FEATURE
             if direct.notes[0]:
                 ignored.update(map(self._why, direct.unseen[: direct.notes[0], 1].tolist()))
         labels = self.schema.labels
-        scores = zip(labels, direct.values)  # noqa: B905
+        scores = zip(labels, direct.values.tolist())  # noqa: B905
         if alive == len(labels):
             return dict(scores)
-        return dict(itertools.compress(scores, statistics.class_weights()))
+        return dict(itertools.compress(scores, self.statistics.class_weights()))
 
     def chosen_label(self) -> Label | None:
         """The answer for the row that `score_row` saw last."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.layout import FIRST_NUMBER, FIRST_PAIR, HEADER, PREDICT, PRIOR, Array
+from streamnb.model.kernels.native.jit import call
 from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.values import Label, Row, plain
 
@@ -51,7 +52,7 @@ def explain(engine: Engine, x: Row) -> Explanation:
         return result
     record = engine.encoder.encode(x, 0, 1.0, [])
     if not schema.options.weighted:
-        list_terms(engine.statistics.direct.address, record)
+        call(list_terms, engine.statistics.direct.address, record)
     terms, contributions = (
         list(_terms(engine, record, result)),
         engine.statistics.state.work.contributions,

@@ -16,10 +16,10 @@ from streamnb.model.allocation import (
     new_scratch,
     room_of,
 )
-from streamnb.model.kernels.layout import BERNOULLI, LEARN, NO_TABLE, Array, Scores, State, Table
+from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Array, Scores, State, Table
 from streamnb.model.kernels.loop import NEEDS_ROOM, TOO_LARGE, Loop
 from streamnb.model.kernels.native.arguments import by_address
-from streamnb.model.kernels.native.jit import specialise
+from streamnb.model.kernels.native.jit import call, specialise
 from streamnb.model.kernels.plain import loop as plain
 from streamnb.model.kernels.plain.tiles import run_tiles
 from streamnb.model.kernels.unlearning import unlearn
@@ -41,7 +41,7 @@ class TooLarge(InvalidRow):
 
 
 class _Direct:
-    """A state, with the kernels' arguments laid out beforehand for calls that take one row."""
+    """A state, with the kernels' arguments laid out when first needed, for calls of one row."""
 
     def __init__(self, state: State) -> None:
         self.state = state
@@ -68,19 +68,13 @@ class _Direct:
     def learn(self) -> Any:
         return functools.partial(self.loop, self.address, _NO_TABLE, _NO_SCORES, 0, 2**62)
 
-    @functools.cached_property
-    def unlearn(self) -> Any:
-        return functools.partial(specialise(unlearn, self.address, b"", 0), self.address)
-
 
 class Statistics:
     """Growing builds a new state and then puts it in place, so that it happens whole or not."""
 
-    direct: _Direct
-
     def __init__(self, schema: Schema, arrays: Arrays | None = None) -> None:
         self.schema = schema
-        self._reallocate(arrays, Size.of(arrays) if arrays else Size())
+        self.direct = _Direct(self._allocated(arrays, Size.of(arrays) if arrays else Size()))
 
     @property
     def state(self) -> State:
@@ -125,10 +119,6 @@ class Statistics:
             self.direct = before
             raise
 
-    def learn_queue(self, records: bytearray) -> None:
-        while self.direct.learn(records, LEARN) == NEEDS_ROOM:
-            self.grow()
-
     def run(self, table: Table, records: bytearray, rows: int, steps: int, out: Scores) -> None:
         """Take the rows of the records, or else of the table, through the loop."""
         tiled = not records and not self.schema.options.weighted
@@ -136,25 +126,24 @@ class Statistics:
         out_at = _NO_SCORES if out is NO_SCORES else by_address(out)
         start, stretch = 0, _ROWS_BETWEEN_TILES if tiled else rows
         while start < rows:
-            direct = self.direct
+            arguments = self.direct.address, table_at, out_at
             if tiled:
-                before, start = (
-                    start,
-                    run_tiles(direct.address, table_at, out_at, start, rows, steps),
-                )
+                before, start = start, call(run_tiles, *arguments, start, rows, steps)
                 stretch = _ROWS_BETWEEN_TILES if start - before > stretch else 2 * stretch
-            stop = min(start + stretch, rows)
-            result = direct.loop(direct.address, table_at, out_at, start, stop, records, steps)
+            if (stop := min(start + stretch, rows)) == start:
+                return
+            result = self.direct.loop(*arguments, start, stop, records, steps)
             if result == TOO_LARGE:
                 raise TooLarge(self.scalar("need_bytes"), self.scalar("max_bytes"))
-            start = 0 if records and result == NEEDS_ROOM else self.scalar("row")
+            start = stop
             if result == NEEDS_ROOM:
+                start = 0 if records else self.scalar("row")
                 self.grow()
                 table.known.fill(0)  # Growing may renumber the slots.
 
     def unlearn(self, record: bytes, age: int) -> tuple[int, int]:
         self._grow_scratch(len(record))
-        return self.direct.unlearn(record, age)  # type: ignore[no-any-return]
+        return call(unlearn, self.direct.address, record, age)
 
     def grow(self) -> None:
         """Make the room that the loop stopped for."""
@@ -164,18 +153,25 @@ class Statistics:
 
     def make_room(self, more: Size) -> None:
         """Grow to hold the schema's features, that many classes, and that many more values."""
-        size = Size.of(arrays := self.arrays())
+        old, arrays = self.direct, self.arrays() if self.scalar("classes") else None
+        size = Size.of(arrays) if arrays else Size()
         classes, slots = max(size.classes, more.classes), size.slots + more.slots
-        self._reallocate(arrays, Size(classes, slots=slots, text=size.text + more.text))
+        wanted = Size(classes, slots=slots, text=size.text + more.text)
+        self._replace(old, _Direct(self._allocated(arrays, wanted)))
+
+    def _replace(self, old: _Direct, new: _Direct) -> None:
+        if self.direct is old:  # A signal handler that saves may have grown it, and learned on.
+            self.direct = new
 
     def _grow_scratch(self, cells: int) -> bool:
-        if cells <= len((state := self.state).scratch.cells):
+        old = self.direct
+        if cells <= len((state := old.state).scratch.cells):
             return False
         scratch = new_scratch(room_of(state), self.schema.options, 2 * cells)
-        self.direct = _Direct(state._replace(**scratch))
+        self._replace(old, _Direct(state._replace(**scratch)))
         return True
 
-    def _reallocate(self, arrays: Arrays | None, wanted: Size) -> None:
+    def _allocated(self, arrays: Arrays | None, wanted: Size) -> State:
         options, (classes, lanes, fields) = self.schema.options, self.schema.mark()
         size = model_bytes(options.weighted, classes, lanes, fields, wanted.slots, wanted.text)
         if size > options.limits.model_bytes:  # The classes that are yet to come may be refused.
@@ -188,10 +184,9 @@ class Statistics:
             text=2 * wanted.text + 4096,
         )
         self._describe_schema(state := allocate(room, options))
-        direct = _Direct(state)
         if arrays:
             copy_in(state, arrays)
-        self.direct = direct
+        return state
 
     def _describe_schema(self, state: State) -> None:
         """Fill in what the settings say of the classes and fields that are yet to be learned."""

@@ -151,6 +151,8 @@ def _tokens_of(counts: Mapping[Any, Any], name: str) -> dict[str, float]:
 
 def amount_of(value: Any, what: str) -> float:
     """A row's weight or a token's count."""
+    if type(value) is float and 0 <= value <= MAX_WEIGHT:
+        return value
     number = _as_float(plain(value))
     if number is None or not 0 <= number <= MAX_WEIGHT:
         got = shown(value if number is None else number)

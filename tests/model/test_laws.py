@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamnb import NaiveBayes
+from streamnb import InvalidRow, NaiveBayes
 from tests.model import oracle
 from tests.rows import (
     KINDS,
@@ -183,3 +183,24 @@ def test_a_copy_is_independent_and_equal():
         assert twin.to_bytes() == model.to_bytes()
         twin.learn_one({"x": 1}, "z")
         assert "z" not in model.class_counts
+
+
+@given(
+    labelled_rows.filter(len), st.integers(1024, 1500), st.sampled_from([{}, *FADING]), st.data()
+)
+def test_a_batch_meets_the_limits_as_its_rows_do(rows, size, options, data):
+    rows = [(x | {"id": f"{i}" * 20}, y, w) for i, (x, y, w) in enumerate(rows)]
+    limits = {"model_bytes": size, "values": 25, "classes": data.draw(st.integers(2, 3))}
+    by_rows, batched = (NaiveBayes(KINDS, limits=limits, **options) for _ in range(2))
+    X, y, w = split(rows)
+    X = data.draw(st.sampled_from(CONTAINERS[:2]))(X)
+    try:
+        for row in rows:
+            by_rows.learn_one(*row)
+    except InvalidRow:
+        with pytest.raises(InvalidRow, match="limit"):
+            batched.learn_many(X, y, w)
+        by_rows = by_rows.clone()
+    else:
+        batched.learn_many(X, y, w)
+    assert batched.to_bytes() == by_rows.to_bytes()

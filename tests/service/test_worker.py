@@ -1,7 +1,9 @@
 """Behaviour that must be the same on fakeredis and on a real server."""
 
+import contextlib
 import json
 import math
+import selectors
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,13 @@ import polars as pl
 import pytest
 
 from streamnb import InvalidConfig, InvalidRow, InvalidSnapshot, NaiveBayes, NoWorker, RequestFailed
+from streamnb.model import statistics
 from streamnb.service.embedded import worker_thread
+from streamnb.service.reader import Reader
+from streamnb.wire.address import Address
+from streamnb.wire.channel import Channel
 from streamnb.wire.keys import Keys
+from streamnb.wire.link import Link
 from tests.rows import FIXTURES, assert_same_bits, learned, mixed_rows, split
 from tests.servers import eventually
 
@@ -329,3 +336,38 @@ def test_without_a_worker_the_error_says_how_to_start_one(url, connect, raw):
 def test_waiting_for_a_position_that_the_log_never_had_ends(client):
     with pytest.raises(RequestFailed, match="never had"):
         client.wait("9999999999999-0")
+
+
+def test_a_passing_lack_of_memory_doubles_no_event(server, start_worker, connect, monkeypatch):
+    start_worker(server.url)
+    client, rows = connect(server.url), [({"id": f"v{i}"}, "a") for i in range(400)]
+    client.wait(client.learn(*rows[0]))
+    failures, allocate = [MemoryError()], statistics.allocate
+
+    def allocate_or_fail(*arguments):
+        if failures:
+            raise failures.pop()
+        return allocate(*arguments)
+
+    monkeypatch.setattr(statistics, "allocate", allocate_or_fail)
+    client.wait(client.learn_many(*split(rows[1:])))
+    assert not failures
+    assert_same_bits(client.snapshot(), learned(rows))
+
+
+def test_a_reader_follows_the_log_as_a_user_who_may_not_write(server, start_worker, connect):
+    start_worker(server.url, checkpoint_seconds=3600)
+    server.redis.execute_command("ACL SETUSER reader on >secret ~* +@read +eval +time")
+    address = Address(server.url.replace("//", "//reader:secret@"))
+    with selectors.DefaultSelector() as selector, contextlib.closing(Link(address)) as link:
+        reader = Reader(Keys("default"), link, Channel(address, selector))
+        reader.load(reader.facts(None))
+        connect(server.url).learn_many(*split(rows := mixed_rows(50)))
+        for _ in range(20):
+            reader.receive()
+            reader.step(reader.state)
+            if reader.state.model.learned:
+                break
+            reader.channel.readable = bool(selector.select(1))
+        reader.stop()
+    assert_same_bits(reader.state.model, learned(rows))

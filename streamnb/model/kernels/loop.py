@@ -109,7 +109,7 @@ def compile_loop(name: str, visit: Visit) -> Loop:
         """
         s, offset = state.scalars[0], 0
         s.row, s.notes = start, s.notes if start else 0
-        while s.row < stop and (offset < len(records) or not len(records)):
+        while s.row < stop and (offset < len(records) or s.row < len(table.numbers)):
             header = header_at(address_of(records) + offset)
             s.need_cells = header.cells if len(records) else table.cells
             if s.need_cells > len(state.scratch.cells):

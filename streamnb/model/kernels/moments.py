@@ -56,7 +56,7 @@ def _add(m: Record, j: Index, number: Numbers, weight: float) -> None:
 
 
 @inlined
-def _starts_quad(lanes: Array, i: int) -> bool:
+def starts_quad(lanes: Array, i: int) -> bool:
     return bool(i + 3 < len(lanes) and lanes[i + 3] == lanes[i] | 3)
 
 
@@ -68,7 +68,7 @@ def add_numbers(g: Gaussians, lanes: Array, numbers: Array, label: int, w: float
         lane = lanes[i]
         block, j, fit = g.moments[lane // LANES, label], lane & (LANES - 1), g.fits[lane >> 2]
         fit.changed = label + 1 if (fit.changed == 0) | (fit.changed == label + 1) else -1
-        if _starts_quad(lanes, i):
+        if starts_quad(lanes, i):
             _add(block, four(j), numbers[four(i)], w)
             i += 4
         else:
@@ -82,7 +82,7 @@ def add_columns(g: Gaussians, table: Table, start: int, stop: int) -> None:
     i = 0
     while i < len(table.lanes):
         blocks, j = g.moments[table.lanes[i] // LANES], table.lanes[i] & (LANES - 1)
-        is_quad = _starts_quad(table.lanes, i)
+        is_quad = starts_quad(table.lanes, i)
         for row in range(start, stop):
             block, numbers, w = blocks[table.labels[row]], table.numbers[row], weight_of(table, row)
             if is_quad:

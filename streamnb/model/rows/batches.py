@@ -57,7 +57,7 @@ def _from_table(table: EncodedTable) -> Encoded:
 
 def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any) -> list[bytes]:
     """Its record, or none for a valid row of weight 0, which must not even add its class."""
-    weight = w if type(w) is float and w == 1 else amount_of(w, "the weight")
+    weight = amount_of(w, "the weight")
     mark = None if weight else encoder.schema.mark()
     record = encoder.encode_adding(x, encoder.schema.class_of(y), weight)
     if mark is None:

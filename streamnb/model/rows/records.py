@@ -6,7 +6,7 @@ import struct
 from typing import Any
 
 from streamnb.errors import InvalidRow
-from streamnb.model.kernels.native.packer import IGNORED, Lookups, code_of, packer
+from streamnb.model.kernels.native.packer import IGNORED, Lookups, Packer, code_of, decline, packers
 from streamnb.model.rows.shaping import shaped
 from streamnb.model.schema import Mark, Schema
 from streamnb.model.values import Row, number_of, plain, shown, string_of
@@ -24,8 +24,10 @@ class RowEncoder:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._bags = schema.options.default_kind == "counts"
-        self._lookups = Lookups({}, {})
-        self._pack = self._load_packer
+        self._lookups = Lookups({}, {}, {})
+        self._pack: Packer = self._load_packer
+        self.pack_example: Packer = decline
+        """Takes a queue or None, a row, its label and its weight. Any thread may call it."""
 
     def encode(self, row: Row, label: int, weight: float, unknown: Unknown) -> bytes:
         """The compiled packer takes a row whose keys and spellings have passed the rules before."""
@@ -42,17 +44,30 @@ class RowEncoder:
             record = self.encode(row, label, weight, [])
         return record
 
+    def admit_label(self, y: Any, label: int) -> None:
+        """Let `pack_example` take rows of a class that is learned."""
+        if type(y) is str or type(y) in self._lookups.number_types:
+            self._lookups.classes.setdefault(type(y), {})[y] = label
+
+    def admit_no_label(self) -> None:
+        """Shut `pack_example`, so that all rows come by way of the lock."""
+        self._lookups.classes.clear()
+
     def cut_to(self, mark: Mark) -> None:
         """Take the classes and features that came after `mark` out of the schema."""
         if len(self.schema.features) > mark.lanes + mark.fields:
             self._lookups.codes.clear()
         self.schema.cut_to(mark)
 
-    def _load_packer(self, row: Row, label: int, weight: float) -> bytes | None:
+    def _load_packer(self, *_: Any) -> None:
         """Not for a program's first rows, whose answer should not wait for its compilation."""
         if next(_rows_so_far) >= _ROWS_BEFORE_PACKER:
-            self._pack = packer(self._lookups)  # type: ignore[assignment]
-        return None
+            (pack, example), options = packers(self._lookups), self.schema.options
+
+            def shaped_example(queue: Any, x: Row, y: Any, w: Any) -> bytes | None:
+                return example(queue, shaped(x, options), y, w)
+
+            self._pack, self.pack_example = pack, shaped_example if self._bags else example
 
     def _by_rules(self, row: Row, label: int, weight: float, unknown: Unknown) -> bytes:
         schema, given = self.schema, 0

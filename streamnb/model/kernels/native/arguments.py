@@ -5,7 +5,7 @@ its compile time to hand them from step to step. `by_address` lays them out once
 words, and in a kernel `state.counts.values` reads just the words of that array.
 """
 
-from collections.abc import Iterator
+from array import array
 from typing import Any
 
 import numba.extending
@@ -25,20 +25,20 @@ class _Address(int):
     words: Any
 
 
-def _words(member: Any) -> Iterator[int]:
-    if isinstance(member, tuple):
-        for each in member:
-            yield from _words(each)
-    elif isinstance(member, np.ndarray):
-        yield from (member.ctypes.data, *member.shape)
-    else:
-        yield member
+def _words(members: Any) -> list[int]:
+    words: list[int] = []
+    for member in members:
+        if isinstance(member, np.ndarray):
+            words += member.ctypes.data if member.size else 0, *member.shape
+        else:
+            words += _words(member) if isinstance(member, tuple) else [member]
+    return words
 
 
 def by_address(members: Any) -> Any:
     """What a kernel takes for a named tuple of contiguous arrays, integers and such tuples."""
-    words = np.fromiter(_words(members), np.intp)
-    address = _Address(words.ctypes.data)
+    words = array("q", _words(members))
+    address = _Address(words.buffer_info()[0])
     address.members, address.words = members, words
     return address
 
@@ -51,7 +51,7 @@ class _Members(types.Type):
         word = 0
         for name, member in example._asdict().items():
             self.places[name] = word, _type_of(member)
-            word += len(list(_words(member)))
+            word += len(_words([member]))
 
 
 _TYPES: dict[type, _Members] = {}
@@ -103,11 +103,11 @@ def _read_member(target: Any, builder: Any, kind: _Members, address: Any, name: 
     strides = [cgutils.intp_t(target.get_abi_sizeof(item))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(length, strides[0]))
-    array, data = (
+    view, data = (
         target.make_array(member)(target, builder),
         builder.inttoptr(word(0), item.as_pointer()),
     )
-    return populate_array(array, data, shape, strides, strides[-1], None)._getvalue()
+    return populate_array(view, data, shape, strides, strides[-1], None)._getvalue()
 
 
 _extend.infer_getattr(_TypeOfMember)

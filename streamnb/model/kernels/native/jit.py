@@ -12,6 +12,7 @@ from streamnb.model.kernels.native.cache import Cache
 from streamnb.model.kernels.native.compiler import EntryCompiler, Step, StepCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 # Without numba's runtime, passing an array costs no reference counting.
 _OPTIONS: dict[str, Any] = {
@@ -45,12 +46,20 @@ def entry(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+_specialised: dict[Any, Any] = {}
+
+
 def specialise(function: Function, *examples: Any) -> Function:
-    """Fix an entry's argument types. Looking them up on each call costs more than one row."""
-    signature = tuple(
-        each if isinstance(each, numba.types.Type) else numba.typeof(each) for each in examples
-    )
-    return cast(Function, cast(Any, function).compile(signature))
+    """Fix an entry's argument types for good. Looking them up costs more than a row does."""
+    if function not in _specialised:
+        kinds = (x if isinstance(x, numba.types.Type) else numba.typeof(x) for x in examples)
+        _specialised[function] = cast(Any, function).compile(tuple(kinds))
+    return cast(Function, _specialised[function])
+
+
+def call(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call an entry whose arguments always have the same types."""
+    return specialise(function, *arguments)(*arguments)
 
 
 int64: Callable[[Any], int] = cast(Any, np.int64)

@@ -76,7 +76,7 @@ dict_type, float_type = _constant("PyDict_Type"), _constant("PyFloat_Type")
 int_type, str_type = _constant("PyLong_Type"), _constant("PyUnicode_Type")
 none = _constant("_Py_NoneStruct")
 
-own = _function("Py_IncRef", "p")
+own, release = _function("Py_IncRef", "p"), _function("Py_DecRef", "p")
 clear_error = _function("PyErr_Clear", "")
 has_error = _function("PyErr_Occurred", "", "p")
 reallocate = _function("PyMem_Realloc", "pn", "p")
@@ -93,6 +93,8 @@ compare = _function("PyUnicode_Compare", "pp", "i")
 utf8 = _function("PyUnicode_AsUTF8AndSize", "pp", "p")
 dict_next = _function("PyDict_Next", "pppp", "i")
 new_bytes = _function("PyBytes_FromStringAndSize", "pn", "p")
+extend = _function("PySequence_InPlaceConcat", "pp", "p")
+length = _function("PyObject_Size", "p", "n")
 bytes_start = _function("PyBytes_AsString", "p", "p")
 
 

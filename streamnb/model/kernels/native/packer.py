@@ -9,7 +9,7 @@ import numpy as np
 
 from streamnb.model.kernels.layout import HEADER, NUMBER, STRING, Array, Record, record
 from streamnb.model.kernels.native import objects as py
-from streamnb.model.kernels.native.jit import entry, inlined, specialise
+from streamnb.model.kernels.native.jit import entry, inlined, kernel, specialise
 from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
 from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, Kind, Row
 
@@ -21,7 +21,10 @@ _ITEM = record(floats="number", integers="order string utf8 length")
 """A number, a string, or with no `utf8` a whole number in `string` that stands for its digits."""
 _ITEM_BYTES, _HEADER_BYTES = _ITEM.itemsize, HEADER.itemsize
 _NUMBER_BYTES, _STRING_BYTES = NUMBER.itemsize, STRING.itemsize
+QUEUE_BYTES = 2**16
 _UNFIT, _ZERO = -1, ord("0")
+
+Packer = Callable[..., bytes | None]
 
 
 class Lookups(NamedTuple):
@@ -29,10 +32,12 @@ class Lookups(NamedTuple):
     """For each key that has passed the rules, its `code_of`."""
     spellings: dict[type, dict[Any, str]]
     """The text of values that are not strings, by type first, because True equals 1."""
+    classes: dict[type, dict[Any, int]]
+    """The labels for which `_pack_example` may take a row."""
     number_types: frozenset[type] = frozenset({int, float, bool, *_NUMPY_NUMBERS})
 
 
-_CODES, _SPELLINGS, _NUMBER_TYPES = range(3)
+_CODES, _SPELLINGS, _CLASSES, _NUMBER_TYPES = range(4)
 
 
 def code_of(kind: Kind, place: int) -> int:
@@ -91,12 +96,9 @@ def _write_digits(text: Array, number: int) -> None:
 
 
 @inlined
-def _spelled(lookups: int, value: int) -> int:
-    kind = py.type_of(value)
-    if kind == py.str_type():
-        return value
-    spellings = py.dict_item(py.tuple_item(lookups, _SPELLINGS), kind)
-    return int(py.dict_item(spellings, value)) if spellings else 0
+def _by_type(lookups: int, table: int, value: int) -> int:
+    entries = py.dict_item(py.tuple_item(lookups, table), py.type_of(value))
+    return int(py.dict_item(entries, value)) if entries else 0
 
 
 @inlined
@@ -125,7 +127,8 @@ def _add_value(lookups: int, items: Array, used: int, code: int, value: int) -> 
         return used
     if _set_whole_number(item, place, lookups, value):
         return used + 1
-    if not _set_string(item, place, _spelled(lookups, value), 0.0):
+    text = value if py.type_of(value) == py.str_type() else _by_type(lookups, _SPELLINGS, value)
+    if not _set_string(item, place, text, 0.0):
         return _UNFIT
     if kind == TEXT and py.characters(item.string) != item.length:
         return _UNFIT  # Its words need Unicode's tables.
@@ -212,28 +215,63 @@ def _write(items: Array, label: int, weight: float) -> int:
     return result
 
 
-@entry
-def _pack(lookups: Lookups, row: Any, label: int, weight: float) -> bytes | None:
-    """The row must be exactly a dict."""
-    items, used = _gather(py.id_of(lookups), py.id_of(row))
-    if used == _UNFIT:
-        py.clear_error()
-        result = py.none()
-        py.own(result)
-    else:
+@kernel
+def _record(lookups: int, row: int, label: int, weight: float) -> int:
+    """New bytes, or 0 if the row needs the rules or memory is short."""
+    if py.type_of(row) != py.dict_type():
+        return 0
+    (items, used), record = _gather(lookups, row), 0
+    if used != _UNFIT:
         _sort(items, used)
-        result = _write(part(items, 0, used), label, weight)
+        record = _write(part(items, 0, used), label, weight)
     py.free(address_of(items))
-    return py.object_at(result)  # type: ignore[no-any-return]
+    return record
+
+
+@inlined
+def _or_none(record: int) -> Any:
+    if not record:
+        py.clear_error()
+        py.own(py.none())
+    return py.object_at(record or py.none())
+
+
+@entry
+def _pack(lookups: Lookups, row: Row, label: int, weight: float) -> Any:
+    return _or_none(_record(py.id_of(lookups), py.id_of(row), label, weight))
+
+
+@entry
+def _pack_example(lookups: Lookups, queue: bytearray | None, row: Row, y: Any, w: Any) -> Any:
+    """The record of a row of a known class, which also joins the queue if there is one.
+
+    No other thread runs between its checks and that, so it needs no lock, which would cost as
+    much as all the rest.
+    """
+    at, record, queued = py.id_of(lookups), 0, py.id_of(queue) != py.none()
+    label, weight = _by_type(at, _CLASSES, py.id_of(y)), _number(at, py.id_of(w))
+    is_full = queued and py.length(py.id_of(queue)) > QUEUE_BYTES
+    if label and 0 < weight <= MAX_WEIGHT and not is_full:
+        record = _record(at, py.id_of(row), py.as_int(label), weight)
+    if record and queued:
+        longer = py.extend(py.id_of(queue), record)
+        py.release(longer or record)
+        record = record if longer else 0
+    return _or_none(record)
 
 
 @functools.cache
-def _compiled() -> Callable[..., bytes | None]:
+def _compiled() -> tuple[Packer, Packer]:
     if not py.has_expected_layout():
-        return lambda *_: None
-    return specialise(_pack, py.OBJECT, py.OBJECT, 0, 1.0)
+        return decline, decline
+    objects = [py.OBJECT] * 5
+    return specialise(_pack, *objects[:2], 0, 1.0), specialise(_pack_example, *objects)
 
 
-def packer(lookups: Lookups) -> Callable[[Row, int, float], bytes | None]:
-    """A function of a row, its class and its weight, which gives None where it needs the rules."""
-    return MethodType(_compiled(), lookups)
+def decline(*_: Any) -> None:
+    return None
+
+
+def packers(lookups: Lookups) -> list[Packer]:
+    """`_pack` and `_pack_example`, which give None where a row needs the rules."""
+    return [MethodType(each, lookups) for each in _compiled()]

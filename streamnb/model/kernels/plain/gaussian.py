@@ -6,7 +6,7 @@ from typing import NamedTuple
 from streamnb.model.kernels.elementary import split
 from streamnb.model.kernels.layout import LANES, Array, Gaussians, Record
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
-from streamnb.model.kernels.moments import EPSILON, pool
+from streamnb.model.kernels.moments import EPSILON, pool, starts_quad
 from streamnb.model.kernels.native.jit import inlined, kernel
 from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.native.simd import (
@@ -102,8 +102,10 @@ def _fit_all_classes(g: Gaussians, s: Record, first: int) -> None:
 
 @inlined
 def refresh_curves(g: Gaussians, s: Record, lanes: Array) -> None:
-    for lane in lanes:
-        fit, first = g.fits[lane >> 2], lane & -4
+    i = 0
+    while i < len(lanes):
+        fit, first = g.fits[lanes[i] >> 2], lanes[i] & -4
+        i += 4 if starts_quad(lanes, i) else 1
         if fit.changed or fit.era != s.era:
             alone = fit.changed > 0 and fit.era == s.era and fit.textbook
             if not (alone and _fit_class(g, s, first, fit.changed - 1)):

@@ -73,17 +73,18 @@ def _look_up(
 def _score(state: State, s: Record, table: Table, numbers: Array, r: int, priors: Array) -> bool:
     """Leave what `even_out` would in the tile. Gives False if the row needs care."""
     counts, totals = state.counts.values, state.counts.totals
-    tile, alpha = state.scratch.tile, s.alpha * s.scale
+    tile, alpha, fields = state.scratch.tile, s.alpha * s.scale, state.vocabulary.fields
+    slots, strings = tile.slots, table.strings
     at, peaks, all_in_range = r * whole_quads(len(priors)), spread(-np.inf), True
     for c in range(0, len(priors), 4):
         j, used = four(c), below(c, len(priors))
         logs, factors = densities(state.gaussians.curves[c >> 2], table.lanes, numbers)
         logs, factors = where(used, logs, -np.inf), priors[j] * factors
         all_in_range &= in_range(where(used, factors, 1.0))
-        for i in range(len(table.strings)):
-            slot, field = tile.slots[i, r], table.strings[i].field
+        for i in range(len(strings)):
+            slot, field = slots[i, r], strings[i].field
             if slot >= 0:
-                distinct = state.vocabulary.fields[field].distinct
+                distinct = fields[field].distinct
                 factors *= frequencies(counts[slot][j], totals[field][j], alpha, distinct)
         factors, peaks = where(used, factors, 1.0), larger(logs, peaks)
         all_in_range &= in_range(factors)  # Frequencies only shrink it, so it was all the way.

@@ -1,0 +1,67 @@
+"""The fold, called directly."""
+
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamnb.config import ModelConfig
+from streamnb.fold.apply import fold
+from streamnb.fold.state import State
+from streamnb.model import container
+from tests.rows import FIXTURES, assert_same_bits, features, learned
+
+
+def event(x, y, **more):
+    return [b"json", json.dumps({"features": x, "label": y, **more}).encode()]
+
+
+def numbered(entries):
+    return [(b"1-%d" % i, entry) for i, entry in enumerate(entries, 1)]
+
+
+def folded(entries, **settings):
+    fold(state := State.new(ModelConfig.checked(settings), origin=1), numbered(entries))
+    return state
+
+
+ENTRIES = st.one_of(
+    st.builds(
+        event,
+        features | st.just({"x": [1]}),
+        st.sampled_from("abc"),
+        id=st.sampled_from([None, 1, 2, 3]),
+        weight=st.sampled_from([1, 1, 0, 2.5]),
+    ),
+    st.sampled_from([[b"reset", b""], [b"declare", b'{"note": "text"}'], [b"unknown", b""]]),
+)
+
+
+@given(st.lists(ENTRIES, max_size=40), st.booleans())
+def test_the_state_does_not_depend_on_batches_checkpoints_or_requests(entries, weighted):
+    settings = {"weighted": weighted, "limits": {"id_window": 2}}
+    whole, state, letters = folded(entries, **settings), folded([], **settings), []
+    for entry in numbered(entries):
+        fold(state, [entry])
+        letters += state.letters
+        state = State.from_contents(state.to_contents())
+        state.model.predict_one({"never": "seen"})
+    assert (state.summary(), letters) == (whole.summary(), whole.letters)
+    assert_same_bits(state.model, whole.model)
+
+
+def test_an_id_is_used_up_only_by_an_event_that_is_accepted():
+    entries = [event({"x": x}, "a", id=id) for x, id in [(1, 1), ("one", 2), (2, 2), (3, 2)]]
+    state = folded(entries)
+    assert_same_bits(state.model, learned([({"x": 1}, "a"), ({"x": 2}, "a")]))
+    assert [state.summary()[name] for name in ("rejected", "duplicates")] == [1, 1]
+    assert [letter.source for letter in state.letters] == [b"1-2"]
+
+
+def test_a_format_1_checkpoint_opens_whole():
+    header, arrays = container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
+    again, arrays_again = State.from_contents((header, arrays)).to_contents()
+    assert json.loads(json.dumps(again)) == header
+    assert {name: arrays_again[name].tobytes() for name in arrays} == {
+        name: array.tobytes() for name, array in arrays.items()
+    }
