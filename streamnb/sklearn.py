@@ -66,21 +66,16 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         first = not hasattr(self, "model_")
         if y is None:
             raise ValueError("this classifier requires y to be passed, but the target y is None")
-        X, y = (
-            self._rows(X, reset=first),
-            column_or_1d(check_array(y, ensure_2d=False, dtype=None), warn=True),
-        )
+        X = self._rows(X, reset=first)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None), warn=True)
         check_classification_targets(y)
-        weights = (
-            None
-            if sample_weight is None
-            else _check_sample_weight(sample_weight, y, ensure_non_negative=True)
-        )
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True)
         known = unique_labels(
             y, *([] if first else [self.classes_]), *([] if classes is None else [classes])
         )
         model = NaiveBayes(**self.get_params()) if first else self.model_
-        model.learn_many(X, y, weights)
+        model.learn_many(X, y, sample_weight)
         self.model_: NaiveBayes = model
         self.classes_: NDArray[Any] = known
         return self
@@ -104,13 +99,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if hasattr(X, "columns") and len(X):  # As an array, a mixed frame would lose its types.
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            X = validate_data(
-                self,
-                X if hasattr(X, "shape") else _as_array(X),
-                reset=reset,
-                dtype=None,
-                ensure_all_finite=False,
-            )
+            X = X if hasattr(X, "shape") else _as_array(X)
+            X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
         if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
             return X

@@ -63,10 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
         say(f"streamnb: {error}")
         sys.exit(1)
     except OSError as error:
-        where = (
-            f"{os.fsdecode(error.filename)}: "
-            if isinstance(error.filename, str | os.PathLike)
-            else ""
-        )
+        is_path = isinstance(error.filename, str | os.PathLike)
+        where = f"{os.fsdecode(error.filename)}: " if is_path else ""
         say(f"streamnb: {where}{error.strerror or error}")
         sys.exit(1)

@@ -33,16 +33,11 @@ def crosscheck(
 
 
 def print_outcome(outcome: "Outcome") -> None:
-    rows = (
-        [
-            check.name,
-            f"{check.compared:,}",
-            "" if check.name == "answers" else f"{check.largest_difference:.1e}",
-            f"{len(check.failures):,}",
-        ]
-        for check in outcome.checks
-    )
-    console().print(table([["", "compared", "largest difference", "disagreements"], *rows]))
+    rows = [["", "compared", "largest difference", "disagreements"]]
+    for check in outcome.checks:
+        difference = "" if check.name == "answers" else f"{check.largest_difference:.1e}"
+        rows.append([check.name, f"{check.compared:,}", difference, f"{len(check.failures):,}"])
+    console().print(table(rows))
     for why, count in outcome.explained.items():
         print(f"river's own answer differs on {counted(count, 'sampled row')}: {why}")
     for failure in [failure for check in outcome.checks for failure in check.failures[:3]]:

@@ -79,13 +79,8 @@ def _class_rows(status: Status, most: int) -> Iterator[list[str]]:
     counts, scores = status["class_counts"], status["metrics"]["overall"]["classes"]
     yield ["class", "count", "precision", "recall"]
     for name in sorted(counts, key=lambda name: -counts[name])[:most]:
-        score = scores.get(name, {})
-        yield [
-            name,
-            f"{counts[name]:,.0f}",
-            percent(score.get("precision")),
-            percent(score.get("recall")),
-        ]
+        shares = (percent(scores.get(name, {}).get(key)) for key in ("precision", "recall"))
+        yield [name, f"{counts[name]:,.0f}", *shares]
     if len(counts) > most:
         yield [f"{len(counts) - most:,} more", "", "", ""]
 

@@ -1,16 +1,12 @@
 """`streamnb dead`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamnb.cli.options import AsJson, with_client
+from streamnb.cli.options import AsJson, Client, with_client
 from streamnb.cli.terminal import counted, group, print_json, say
 from streamnb.model.values import printable
-
-if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
-
 
 app = group("See and retry what was refused.")
 
@@ -18,7 +14,7 @@ app = group("See and retry what was refused.")
 @app.command("list")
 @with_client
 def list_(
-    client: "Client",
+    client: Client,
     limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -37,7 +33,7 @@ def list_(
 @app.command()
 @with_client
 def retry(
-    client: "Client",
+    client: Client,
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID...]", help="By default, all.")
     ] = None,

@@ -18,9 +18,7 @@ import typer
 from streamnb.cli.crosscheck import print_outcome
 from streamnb.cli.options import with_reading
 from streamnb.cli.terminal import console, say, table
-from streamnb.errors import (
-    StreamNBError,
-)
+from streamnb.errors import StreamNBError
 from streamnb.evaluate.figures import percent
 from streamnb.files.reading import Reading
 from streamnb.model.values import printable

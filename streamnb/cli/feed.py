@@ -1,17 +1,13 @@
 """`streamnb feed`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamnb.cli.options import File, with_client, with_reading
+from streamnb.cli.options import Client, File, with_client, with_reading
 from streamnb.cli.terminal import counted, file_progress, progress, say
 from streamnb.errors import NoWorker
 from streamnb.files.reading import Reading
-
-if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
-
 
 _GRACE_SECONDS = 3
 
@@ -19,7 +15,7 @@ _GRACE_SECONDS = 3
 @with_client
 @with_reading
 def feed(
-    client: "Client",
+    client: Client,
     reading: Reading,
     file: File,
     again: Annotated[

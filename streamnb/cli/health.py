@@ -1,22 +1,19 @@
 """`streamnb health`"""
 
 import socket
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamnb.cli.options import with_client
+from streamnb.cli.options import Client, with_client
 from streamnb.cli.terminal import listed
 from streamnb.errors import NoWorker
 from streamnb.model.values import printable
 
-if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
-
 
 @with_client
 def health(
-    client: "Client",
+    client: Client,
     here: Annotated[bool, typer.Option("--here", help="Count only workers on this host.")] = False,
 ) -> None:
     """Exit with 0 if a worker's loop has shown life in the last few seconds."""

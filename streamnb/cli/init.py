@@ -40,11 +40,8 @@ def init(reading: Reading, file: File) -> None:
     rows = list(rows_of(sample.rows[:200]))
     for name, kind in dataset.kinds.items():
         values = dict.fromkeys(shown(row[name]) for row in rows if plain(row.get(name)) is not None)
-        about = (
-            "an id or a time, or set by --kind"
-            if kind == "ignore"
-            else ", ".join(list(values)[: 1 if kind == "text" else 3])
-        )
+        examples = ", ".join(list(values)[: 1 if kind == "text" else 3])
+        about = "an id or a time, or set by --kind" if kind == "ignore" else examples
         key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
         print(f'{key} = "{kind}"' + f"  # {about}" * bool(about))
     for remark in dataset.remarks():

@@ -1,23 +1,19 @@
 """`streamnb label`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamnb.cli.options import with_client
+from streamnb.cli.options import Client, with_client
 from streamnb.cli.terminal import say
 from streamnb.errors import InvalidRow
 from streamnb.model.values import shown
-
-if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
-
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id that the prediction was given.")]
 
 
 @with_client
-def label(client: "Client", id: Id, label: Annotated[str, typer.Argument(metavar="LABEL")]) -> None:
+def label(client: Client, id: Id, label: Annotated[str, typer.Argument(metavar="LABEL")]) -> None:
     """Give a remembered prediction its label, or correct the one it has."""
     if position := client.label(id, label):
         report(client, position, f"labelled {shown(id)} as {shown(label)}")
@@ -26,7 +22,7 @@ def label(client: "Client", id: Id, label: Annotated[str, typer.Argument(metavar
 
 
 @with_client
-def forget(client: "Client", id: Id) -> None:
+def forget(client: Client, id: Id) -> None:
     """Unlearn a remembered prediction and delete its features."""
     if position := client.forget(id):
         report(client, position, f"forgot {shown(id)}")
@@ -34,7 +30,7 @@ def forget(client: "Client", id: Id) -> None:
         say(f"{shown(id)} had not been learned, or waits for a worker to unlearn it")
 
 
-def report(client: "Client", position: str, done: str) -> None:
+def report(client: Client, position: str, done: str) -> None:
     """Say that an entry has taken effect, or that it waits for a worker."""
     if not client.status()["workers"]:
         say("this waits in the log until a worker runs; start one with `streamnb worker`")

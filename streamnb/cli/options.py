@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
+import streamnb
 from streamnb.errors import InvalidConfig
 from streamnb.files.reading import Reading
 from streamnb.model.values import Kind, shown
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 
 if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
+    from streamnb.client.blocking import Client as Client
+else:
+    Client = Any  # Only for annotations, so that --help need not load redis-py.
 
 Command = Callable[..., None]
 
@@ -72,10 +75,8 @@ def _client(
             help="How long to wait for Redis or a worker.",
         ),
     ] = 10.0,
-) -> "Client":
-    from streamnb.client.blocking import Client
-
-    return Client(redis, model, timeout)
+) -> Client:
+    return streamnb.Client(redis, model, timeout)
 
 
 def _reading(

@@ -1,32 +1,20 @@
 """`streamnb predict`"""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from streamnb.cli.options import with_client, with_reading
-from streamnb.cli.terminal import (
-    file_progress,
-    listed,
-    print_json,
-    say,
-)
-from streamnb.errors import (
-    InvalidConfig,
-    InvalidFile,
-    InvalidRow,
-)
+from streamnb.cli.options import Client, with_client, with_reading
+from streamnb.cli.terminal import file_progress, listed, print_json, say
+from streamnb.errors import InvalidConfig, InvalidFile, InvalidRow
 from streamnb.files.reading import Reading
-
-if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
 
 
 @with_client
 @with_reading
 def predict(
-    client: "Client",
+    client: Client,
     reading: Reading,
     row: Annotated[
         str | None, typer.Argument(metavar="[JSON]", help="The features, as a JSON object.")
@@ -59,7 +47,7 @@ def predict(
 
 
 def _predict_file(
-    client: "Client", file: str, reading: Reading, after: str | None, explain: bool
+    client: Client, file: str, reading: Reading, after: str | None, explain: bool
 ) -> None:
     from streamnb.files.dataset import Dataset
     from streamnb.model.rows.frames import rows_of

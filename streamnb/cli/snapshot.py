@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamnb.cli.label import report
-from streamnb.cli.options import AsJson, with_client
+from streamnb.cli.options import AsJson, Client, with_client
 from streamnb.cli.terminal import clock_time, console, counted, group, print_json, say, table
 from streamnb.errors import InvalidSnapshot
 from streamnb.evaluate.figures import percent
 from streamnb.model.values import printable
 
 if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
     from streamnb.model.classifier import NaiveBayes
 
 
@@ -38,7 +37,7 @@ def _load(file: Path) -> "NaiveBayes":
 @app.command()
 @with_client
 def save(
-    client: "Client",
+    client: Client,
     file: Snapshot,
     id: Annotated[
         str | None, typer.Option(help="A snapshot from the history, in place of the live model.")
@@ -83,17 +82,13 @@ def show(file: Snapshot) -> None:
             [each.feature, each.value, each.label, f"{each.log_odds:+.2f}", f"{each.weight:,.0f}"]
             for each in telling
         )
-        screen.print(
-            "",
-            table(
-                [["feature", "telling value", "points to", "log odds", "count"], *values], left=3
-            ),
-        )
+        headings = ["feature", "telling value", "points to", "log odds", "count"]
+        screen.print("", table([headings, *values], left=3))
 
 
 @app.command("list")
 @with_client
-def list_(client: "Client", as_json: AsJson = False) -> None:
+def list_(client: Client, as_json: AsJson = False) -> None:
     """List the snapshots that Redis keeps, newest first."""
     snapshots = client.snapshots()
     if as_json:
@@ -101,22 +96,16 @@ def list_(client: "Client", as_json: AsJson = False) -> None:
     elif not snapshots:
         say("there are none yet; workers add one every hour, and before a restore or a reset")
     else:
-        rows = (
-            [
-                each["id"],
-                clock_time(each["time"]),
-                each["reason"],
-                f"{each['learned']:,}",
-                f"{each['bytes']:,}",
-            ]
-            for each in snapshots
-        )
-        console().print(table([["id", "time", "reason", "learned", "bytes"], *rows], left=3))
+        rows = [["id", "time", "reason", "learned", "bytes"]]
+        for each in snapshots:
+            sizes = f"{each['learned']:,}", f"{each['bytes']:,}"
+            rows.append([each["id"], clock_time(each["time"]), each["reason"], *sizes])
+        console().print(table(rows, left=3))
 
 
 @app.command()
 @with_client
-def restore(client: "Client", source: Annotated[str, typer.Argument(metavar="FILE|ID")]) -> None:
+def restore(client: Client, source: Annotated[str, typer.Argument(metavar="FILE|ID")]) -> None:
     """Replace the live model. The one that it replaces goes to the history."""
     is_id = re.fullmatch(r"\d+-\d+", source) and not Path(source).exists()
     try:

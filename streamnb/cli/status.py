@@ -3,26 +3,18 @@
 import contextlib
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from streamnb.cli.options import AsJson, with_client
-from streamnb.cli.terminal import (
-    console,
-    print_json,
-)
-from streamnb.errors import (
-    StreamNBError,
-)
-
-if TYPE_CHECKING:
-    from streamnb.client.blocking import Client
+from streamnb.cli.options import AsJson, Client, with_client
+from streamnb.cli.terminal import console, print_json
+from streamnb.errors import StreamNBError
 
 
 @with_client
 def status(
-    client: "Client",
+    client: Client,
     as_json: AsJson = False,
     watch: Annotated[
         bool, typer.Option("--watch", help="Refresh every second, until Ctrl-C.")
@@ -44,7 +36,7 @@ def status(
         _watch(client, dashboard)
 
 
-def _watch(client: "Client", dashboard: Any) -> None:
+def _watch(client: Client, dashboard: Any) -> None:
     from rich.live import Live
 
     screen, latest = console(), client.status()

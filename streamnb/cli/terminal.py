@@ -64,12 +64,8 @@ def table(rows: Iterable[Iterable[object]], left: int = 1, header: bool = True) 
     first, *rest = ([Text(printable(str(cell))) for cell in row] for row in rows)
     result = Table(box=None, pad_edge=False, show_header=header)
     for index, title in enumerate(first):
-        result.add_column(
-            title,
-            justify="left" if index < left else "right",
-            overflow="fold",
-            no_wrap=index >= left,
-        )
+        side: Any = "left" if index < left else "right"
+        result.add_column(title, justify=side, overflow="fold", no_wrap=index >= left)
     for row in rest if header else [first, *rest]:
         result.add_row(*row)
     return result
@@ -124,14 +120,11 @@ def file_progress(
 
         def watched(dataset: "Dataset") -> Iterator["Chunk"]:
             for chunk in dataset:
+                new = {name: kind for name, kind in chunk.kinds.items() if name not in told}
+                told.update(new)
                 for kind in get_args(Kind) if kinds else ():
-                    if names := [
-                        name
-                        for name, each in chunk.kinds.items()
-                        if each == kind and name not in told
-                    ]:
+                    if names := [name for name in new if new[name] == kind]:
                         say(f"{kind}: {listed(names)}")
-                        told.update(names)
                 yield chunk
                 advance(dataset.source.bytes_read(), dataset.source.size)
 

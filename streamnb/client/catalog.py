@@ -18,11 +18,8 @@ def model_names(url: str) -> list[str]:
             cursor = None
             while cursor != b"0":
                 cursor, keys = link.call(("SCAN", cursor or 0, "MATCH", "snb:{*}:*", "COUNT", 5000))
-                names |= {
-                    match[1].decode(errors="replace")
-                    for match in map(_KEY.fullmatch, keys)
-                    if match
-                }
+                matches = filter(None, map(_KEY.fullmatch, keys))
+                names |= {match[1].decode(errors="replace") for match in matches}
     return sorted(names)
 
 

@@ -94,11 +94,8 @@ class _Feed:
 
     def _past_fed_rows(self, chunk: Chunk) -> Chunk:
         count = max(self.done.rows - self.rows, 0)
-        if (
-            count
-            and (reached := self._pass(chunk.cut(0, count))).rows == self.done.rows
-            and reached != self.done
-        ):
+        reached = self._pass(chunk.cut(0, count)) if count else self.done
+        if reached.rows == self.done.rows and reached != self.done:
             raise self._differs()
         return chunk.cut(count)
 

@@ -26,10 +26,8 @@ def learn(c: Conversation, x: Row, y: Any, w: float = 1.0, *, id: Any = None) ->
         event["weight"] = amount_of(w, "the weight")
     if id is not None:
         event["id"] = name_of(id, "the id")
-    position: bytes = yield from c.call(
-        ("XADD", c.keys.events, "*", "json", dumps(event), *c.stamp())
-    )
-    return position.decode()
+    position = yield from c.call(("XADD", c.keys.events, "*", "json", dumps(event), *c.stamp()))
+    return str(position.decode())
 
 
 def _usage(c: Conversation) -> Command:
@@ -118,9 +116,8 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
                     f"the log ends at {facts.last}, so it lost or never had {position}",
                     "behind",
                 )
-        if (
-            timeout is not None and time.monotonic() - started >= timeout
-        ) or time.monotonic() - alive > c.timeout:
+        is_late = timeout is not None and time.monotonic() - started >= timeout
+        if is_late or time.monotonic() - alive > c.timeout:
             raise c.no_worker(facts)
 
 

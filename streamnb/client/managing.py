@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from streamnb.config import ModelConfig
     from streamnb.model.classifier import NaiveBayes
 
-_NOTHING_YET: dict[str, Any] = {
-    **dict.fromkeys(("learned", "rejected", "duplicates", "lost"), 0),
-    **dict.fromkeys(("labelled", "corrected", "forgotten", "consumed", "model_bytes"), 0),
-    **dict.fromkeys(("metrics", "config"), None),
-    "position": START,
-}
+_COUNTS = "learned", "rejected", "duplicates", "lost", "labelled", "corrected", "forgotten"
+
+
+def _nothing_yet() -> dict[str, Any]:
+    numbers = dict.fromkeys((*_COUNTS, "consumed", "model_bytes"), 0)
+    tables: Any = {name: {} for name in ("class_counts", "features", "overflow", "refusals")}
+    return {**numbers, **tables, "metrics": None, "config": None, "position": START, "drifts": []}
 
 
 def _summary(c: Conversation) -> Steps[dict[str, Any]]:
@@ -38,14 +39,7 @@ def _summary(c: Conversation) -> Steps[dict[str, Any]]:
             continue  # It has a backlog, so take what it has.
         except NoWorker:
             break
-    empty: dict[str, Any] = {
-        "class_counts": {},
-        "features": {},
-        "overflow": {},
-        "drifts": [],
-        "refusals": {},
-    }
-    return dict(json.loads(facts.text("summary") or "null") or _NOTHING_YET | empty)
+    return dict(json.loads(facts.text("summary") or "null") or _nothing_yet())
 
 
 def status(c: Conversation) -> Steps[dict[str, Any]]:
@@ -64,15 +58,13 @@ def status(c: Conversation) -> Steps[dict[str, Any]]:
     }
     consumed = summary.pop("consumed")
     del summary["refusals"]
+    behind = facts.added - (0 if facts.verdict == "replaced" else min(consumed, facts.added))
+    lag = max(facts.now - position_of(facts.following)[0], 0) if facts.following else 0
     return {
         "model": keys.model,
         **summary,
-        "backlog": facts.added
-        - (0 if facts.verdict == "replaced" else min(consumed, facts.added))
-        + unsettled,
-        "lag_seconds": max(facts.now - position_of(facts.following)[0], 0) / 1000
-        if facts.following
-        else 0.0,
+        "backlog": behind + unsettled,
+        "lag_seconds": lag / 1000,
         "workers": [{"name": name, **report} for name, report in sorted(facts.workers.items())],
         "checkpoint": checkpoint if facts.origin else None,
         "dead_letters": dead,
@@ -186,17 +178,10 @@ def delete(c: Conversation) -> Steps[bool]:
 def dead_letters(c: Conversation, limit: int = 100) -> Steps[list[dict[str, str]]]:
     """The newest refused entries, each with its `id`, `source`, `reason`, `kind` and `data`."""
     letters = []
-    for id, (kind, data, _, reason, _, source) in (
-        yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", limit))
-    ):
-        values = (
-            id,
-            source,
-            reason,
-            kind,
-            f"({len(data):,} bytes)".encode() if kind == b"arrow" else data,
-        )
-        texts = (value.decode(errors="replace") for value in values)
+    found = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", limit))
+    for id, (kind, data, _, reason, _, source) in found:
+        data = f"({len(data):,} bytes)".encode() if kind == b"arrow" else data
+        texts = (value.decode(errors="replace") for value in (id, source, reason, kind, data))
         letters.append(dict(zip(("id", "source", "reason", "kind", "data"), texts, strict=True)))
     return letters
 

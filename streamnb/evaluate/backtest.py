@@ -59,12 +59,9 @@ class Run:
 
     def _take_rows(self, part: Chunk) -> None:
         count, trainer = len(part.rows), self.trainer
-        columns = (
-            frames.as_list(part.labels),
-            part.weights or [1.0] * count,
-            part.ids or [None] * count,
-        )
-        for x, y, w, id in zip(frames.rows_of(part.rows), *columns, strict=True):
+        weights, ids = part.weights or [1.0] * count, part.ids or [None] * count
+        rows, labels = frames.rows_of(part.rows), frames.as_list(part.labels)
+        for x, y, w, id in zip(rows, labels, weights, ids, strict=True):
             if not self.delay:
                 self.rows += trainer.learn(self.rows + 1, x, y, w, id)
             elif (key := key_of(id)) not in trainer.ids.known:
@@ -103,19 +100,10 @@ def backtest(chunks: Iterable[Chunk], runs: list[Run]) -> None:
 
 def scoreboard(runs: Mapping[str, Run]) -> list[list[str]]:
     """The models beside the baselines, under a row of headings."""
-    figures = {name: run.metrics.headline() for name, run in runs.items()}
-    first = next(iter(figures.values()))
-    return [
-        ["", "accuracy", "log loss", "calibration error"],
-        *(
-            [
-                name,
-                percent(each["accuracy"]),
-                decimal(each["log_loss"]),
-                decimal(each["calibration_error"]),
-            ]
-            for name, each in figures.items()
-        ),
-        ["majority class", percent(first["majority_accuracy"]), "", ""],
-        ["previous label", percent(first["previous_accuracy"]), "", ""],
-    ]
+    lines = [["", "accuracy", "log loss", "calibration error"]]
+    for name, run in runs.items():
+        figures = run.metrics.headline()
+        losses = (decimal(figures[key]) for key in ("log_loss", "calibration_error"))
+        lines.append([name, percent(figures["accuracy"]), *losses])
+    lines.append(["majority class", percent(figures["majority_accuracy"]), "", ""])
+    return [*lines, ["previous label", percent(figures["previous_accuracy"]), "", ""]]

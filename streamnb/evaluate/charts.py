@@ -74,19 +74,10 @@ def calibration(axes: Any, runs: Mapping[str, Run]) -> None:
             np.array([each[key] for each in bins]) for key in ("rows", "confidence", "accuracy")
         )
         axes.plot(confidence, accuracy, color=_COLOURS[name], label=name)
-        axes.scatter(
-            confidence,
-            accuracy,
-            10 + 200 * rows / max(rows.sum(), 1),
-            color=_COLOURS[name],
-            clip_on=False,
-        )
-    axes.set(
-        xlabel="confidence in the likeliest class",
-        ylabel="how often it was right",
-        xlim=(0, 1.02),
-        ylim=(0, 1.02),
-    )
+        sizes = 10 + 200 * rows / max(rows.sum(), 1)
+        axes.scatter(confidence, accuracy, sizes, color=_COLOURS[name], clip_on=False)
+    axes.set(xlabel="confidence in the likeliest class", ylabel="how often it was right")
+    axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     axes.figure.legend(loc="outside upper center", ncols=3)
@@ -133,10 +124,6 @@ def telling_numbers(axes: Any, description: Description) -> None:
     shares = sorted(
         ((description.separation(name), name) for name in description.schema.lanes), reverse=True
     )[:15]
-    _bars(
-        axes,
-        [_short(name) for _, name in shares],
-        [share for share, _ in shares],
-        "variance that lies between the classes",
-    )
+    names, values = [_short(name) for _, name in shares], [share for share, _ in shares]
+    _bars(axes, names, values, "variance that lies between the classes")
     axes.xaxis.set_major_formatter(PercentFormatter(1))

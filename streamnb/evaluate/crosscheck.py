@@ -122,9 +122,7 @@ class Reference:
 
 def _spread(curve: Any) -> float:
     """Rounding in a variance grows with the mean's distance from 0, in standard deviations."""
-    return (
-        float(max(1.0, abs(curve.mu) / curve.sigma)) if curve is not None and curve.sigma else 1.0
-    )
+    return float(max(1.0, abs(curve.mu) / curve.sigma)) if curve and curve.sigma else 1.0
 
 
 def _compare_statistics(model: NaiveBayes, reference: Reference) -> list[Check]:
@@ -134,43 +132,29 @@ def _compare_statistics(model: NaiveBayes, reference: Reference) -> list[Check]:
     def compare_counts(where: str, ours: Mapping[Any, float], theirs: Mapping[str, float]) -> None:
         for label in ours.keys() | theirs.keys():
             a, b = ours.get(label, 0.0), theirs.get(label, 0.0)
-            counts.compare(
-                f"{where} in class {label!r}", a, b, max(a, b), STATISTICS_TOLERANCE * (b % 1 != 0)
-            )
+            tolerance = STATISTICS_TOLERANCE * (b % 1 != 0)
+            counts.compare(f"the count of {where} in class {label!r}", a, b, max(a, b), tolerance)
 
-    compare_counts("the count", model.class_counts, reference.gaussian.class_counts)
+    compare_counts("rows", model.class_counts, reference.gaussian.class_counts)
     tables = dict(reference.categorical.feature_counts) | {
         name: text.feature_counts for name, text in reference.texts.items()
     }
     for name, table in tables.items():
         ours = description.counts(name) if name in description.schema.fields else {}
         for value in ours.keys() | table.keys():
-            compare_counts(
-                f"the count of {value!r} of {name!r}", ours.get(value, {}), table.get(value, {})
-            )
+            compare_counts(f"{value!r} of {name!r}", ours.get(value, {}), table.get(value, {}))
     for label, curves in reference.gaussian.gaussians.items():
         for name, curve in curves.items():
             where, moments = f"{name!r} in class {label!r}", description.moments(name).get(label)
-            counts.compare(
-                f"the count of {where}",
-                moments.weight if moments else 0.0,
-                curve.n_samples,
-                curve.n_samples,
-                0.0,
-            )
+            weight = moments.weight if moments else 0.0
+            compare_counts(repr(name), {label: weight}, {label: curve.n_samples})
             if moments:
                 size, variance = max(abs(curve.mu), curve.sigma) or 1.0, curve.sigma**2
-                means.compare(
-                    f"the mean of {where}", moments.mean, curve.mu, size, STATISTICS_TOLERANCE
-                )
-                tolerance = STATISTICS_TOLERANCE * _spread(curve)
-                variances.compare(
-                    f"the variance of {where}",
-                    moments.variance,
-                    variance,
-                    variance or size**2,
-                    tolerance,
-                )
+                tolerance = STATISTICS_TOLERANCE
+                means.compare(f"the mean of {where}", moments.mean, curve.mu, size, tolerance)
+                size, tolerance = variance or size**2, tolerance * _spread(curve)
+                where = f"the variance of {where}"
+                variances.compare(where, moments.variance, variance, size, tolerance)
     return [counts, means, variances]
 
 
@@ -184,34 +168,22 @@ def compare(model: NaiveBayes, reference: Reference, sample: list[Row]) -> Outco
     """Both must have learned the same rows, with labels as text, and the sample among them."""
     probabilities, answers, explained = Check("probabilities"), Check("answers"), Counter[str]()
     defined = {name for name in reference.kinds if reference.is_defined(name)}
-    widest = max(
-        (
-            _spread(curve)
-            for name in defined
-            if reference.kinds[name] == "continuous"
-            for curve in reference.curves(name)
-        ),
-        default=1.0,
-    )
+    numbers = [name for name in defined if reference.kinds[name] == "continuous"]
+    widest = max((_spread(each) for name in numbers for each in reference.curves(name)), default=1)
+    tolerance = PROBABILITY_TOLERANCE * max(1.0, widest / 1e3)
     for x in sample:
         textbook = {name: value for name, value in x.items() if name in defined}
-        ours, theirs = (
-            model.predict_proba_one(textbook),
-            _softmax(reference.scores(textbook, floored=False)),
-        )
+        ours = model.predict_proba_one(textbook)
+        theirs = _softmax(reference.scores(textbook, floored=False))
         for label, p in theirs.items():
             where = f"the probability of {label!r} for {x!r}"
-            probabilities.compare(
-                where, ours.get(label, 0.0), p, 1.0, PROBABILITY_TOLERANCE * max(1.0, widest / 1e3)
-            )
+            probabilities.compare(where, ours.get(label, 0.0), p, 1.0, tolerance)
         answer, own = str(model.predict_one(x)), reference.scores(x, floored=True)
         answers.compared += 1
         if own[answer] >= max(own.values()) - _TIE:
             continue
         if not defined.issuperset(reference.split(x)[0]):
-            explained[
-                "a class has no variance in a feature, and river gives it no density there"
-            ] += 1
+            explained["a class has no variance in a feature, so river gives it no density"] += 1
         elif theirs[answer] >= max(theirs.values()) - _TIE:
             explained[f"river adds {_FLOOR:g} to each density, and without that it agrees"] += 1
         else:

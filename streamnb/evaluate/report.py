@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from streamnb.evaluate import charts
 from streamnb.evaluate.backtest import Run, scoreboard
@@ -35,7 +36,7 @@ th:first-child, td:first-child {{ text-align: left; padding-left: 0 }}
 </main>
 </html>
 """
-_SIZE = 5.6, 3.9
+_SIZE, _WIDE = (5.6, 3.9), (11.5, 11.5)
 
 
 def _text(value: object) -> str:
@@ -62,44 +63,26 @@ def report(name: str, runs: Mapping[str, Run], shown: str, remarks: Iterable[str
     common = sorted(
         sorted(classes, key=lambda each: -classes[each]["support"])[: charts.MOST_CLASSES]
     )
-    sections = [
-        _section(
-            "Learning curve",
-            "Each row was predicted before it was learned.",
-            charts.svg(charts.learning_curve, _SIZE, runs),
-        ),
-        _section(
-            "Calibration",
-            "Below the diagonal is overconfidence. Larger dots hold more rows.",
-            charts.svg(charts.calibration, _SIZE, runs),
-        ),
-    ]
+    sections = []
+
+    def chart(title: str, about: str, draw: Any, *data: Any, size: Any = _SIZE) -> None:
+        sections.append(_section(title, about, charts.svg(draw, size, *data), size == _WIDE))
+
+    about = "Each row was predicted before it was learned."
+    chart("Learning curve", about, charts.learning_curve, runs)
+    about = "Below the diagonal is overconfidence. Larger dots hold more rows."
+    chart("Calibration", about, charts.calibration, runs)
     if description.telling_values():
-        chart = charts.svg(charts.telling_values, _SIZE, description)
-        sections.append(
-            _section("Most telling values", "Those that point most surely to one class.", chart)
-        )
+        about = "Those that point most surely to one class."
+        chart("Most telling values", about, charts.telling_values, description)
     if description.schema.lanes:
-        chart = charts.svg(charts.telling_numbers, _SIZE, description)
-        sections.append(
-            _section("Most telling numbers", "How far each sets the classes' means apart.", chart)
-        )
+        about = "How far each sets the classes' means apart."
+        chart("Most telling numbers", about, charts.telling_numbers, description)
     if common:
-        wide, which = (
-            len(common) > 12,
-            f" The {len(common)} commonest classes." * (len(common) < len(classes)),
-        )
-        chart = charts.svg(
-            charts.confusion, (11.5, 11.5) if wide else (5.6, 4.6), common, metrics["confusion"]
-        )
-        sections.append(
-            _section(
-                "Confusion matrix",
-                f"The {shown} model, shaded by share of the row.{which}",
-                chart,
-                wide,
-            )
-        )
+        about = f"The {shown} model, shaded by share of the row."
+        about += f" The {len(common)} commonest classes." * (len(common) < len(classes))
+        size = _WIDE if len(common) > 12 else (5.6, 4.6)
+        chart("Confusion matrix", about, charts.confusion, common, metrics["confusion"], size=size)
     kinds = [("column", "kind"), *run.model.kinds.items()]
     sections.append(_section("Columns", "As they were read.", _table(kinds)))
     delay = f", labels {run.delay:,} rows late" * bool(run.delay)

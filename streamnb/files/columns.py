@@ -59,16 +59,7 @@ class Columns:
         if self.separator:
             return self._from_cells(columns, lines)
         columns = {name: self.categories(name, column) for name, column in columns.items()}
-        for name, column in columns.items():
-            if name not in self.kinds and (
-                kind := inference.kind_of_values(name, frames.as_list(column))
-            ):
-                self.kinds[name] = kind
-        wanted = {
-            name: column
-            for name, column in columns.items()
-            if self.kinds.get(name, "ignore") != "ignore"
-        }
+        wanted = {name: column for name, column in columns.items() if self._is_wanted(name, column)}
         for name, column in wanted.items():
             self._check(name, self._doubtful(name, column, lines))
         return self._table(wanted, len(table))
@@ -86,11 +77,7 @@ class Columns:
         self._meet(found)
         wanted = {}
         for key, name in ((key, self._names[key]) for key in found if key in self._names):
-            if name not in self.kinds and (
-                kind := inference.kind_of_values(name, [value for _, value in found[key]])
-            ):
-                self.kinds[name] = kind
-            if self.kinds.get(name, "ignore") != "ignore":
+            if self._is_wanted(name, [value for _, value in found[key]]):
                 wanted[key] = name
                 self._check(
                     name, (each for each in found[key] if each[1] not in self.reading.missing)
@@ -104,6 +91,14 @@ class Columns:
             }
             for row in rows
         ]
+
+    def _is_wanted(self, name: str, values: frames.Column) -> bool:
+        """A column's first values give it its kind."""
+        if name not in self.kinds and (
+            kind := inference.kind_of_values(name, frames.as_list(values))
+        ):
+            self.kinds[name] = kind
+        return self.kinds.get(name, "ignore") != "ignore"
 
     def _meet(self, keys: Iterable[str]) -> None:
         """Match new columns to the names that the user or the model has for them."""
@@ -119,11 +114,8 @@ class Columns:
                 self.unused.append(key)
                 continue
             self._names[key] = name
-            if (
-                kind := self.reading.kinds.get(key)
-                or overrides.get(folded(key))
-                or self.known.get(name)
-            ):
+            override = self.reading.kinds.get(key) or overrides.get(folded(key))
+            if kind := override or self.known.get(name):
                 self.kinds[name] = kind
         for name in self.reading.kinds if first else ():
             if folded(name) not in map(folded, new):

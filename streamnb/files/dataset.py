@@ -88,11 +88,8 @@ class Dataset:
             self._chunks = self._read()
             self._first = next(self._chunks, None)
             if self._first is None:
-                raise InvalidFile(
-                    f"{self.name}: no row has a label"
-                    if self.unlabelled
-                    else f"{self.name}: the file has no rows"
-                )
+                problem = "no row has a label" if self.unlabelled else "the file has no rows"
+                raise InvalidFile(f"{self.name}: {problem}")
             self._note_categories(self._first.rows)
         except BaseException:
             self.source.close()
@@ -132,11 +129,8 @@ class Dataset:
         try:
             with self.source.explaining_damage():
                 for raw in self._raw_chunks():
-                    chunk = (
-                        self._from_table(raw)
-                        if isinstance(raw.rows, pa.Table)
-                        else self._from_objects(raw)
-                    )
+                    is_table = isinstance(raw.rows, pa.Table)
+                    chunk = self._from_table(raw) if is_table else self._from_objects(raw)
                     if len(chunk.rows):
                         yield chunk._replace(kinds=dict(self.kinds))
         except InvalidFile as error:
@@ -168,7 +162,7 @@ class Dataset:
 
     def _find_label(self, names: Iterable[str]) -> str:
         if self.label_column is None:
-            names, wanted = list(names), self.reading.label
+            names, wanted = list(dict.fromkeys(names)), self.reading.label
             alike = [
                 name for name in names if wanted is not None and folded(name) == folded(wanted)
             ]
@@ -177,11 +171,8 @@ class Dataset:
                     "give --label" if wanted is None else f"there is no column {shown(wanted)}"
                 )
                 listed = ", ".join(map(shown, names[:30])) + (", ..." if len(names) > 30 else "")
-                hint = (
-                    " (if that row is data, use --no-header)"
-                    if self._delimited and self.reading.header
-                    else ""
-                )
+                has_header = bool(self._delimited) and self.reading.header
+                hint = " (if that row is data, use --no-header)" * has_header
                 raise InvalidFile(f"{problem}; the columns are {listed}{hint}")
             self.label_column = wanted if wanted in names else alike[0]
         return self.label_column
@@ -203,40 +194,20 @@ class Dataset:
         )
 
     def _from_objects(self, raw: Raw) -> Chunk:
-        objects, lines, texts = (
-            raw.rows,
-            raw.lines,
-            pa.table({"line": pa.array(raw.texts, pa.large_string())}),
-        )
+        objects, lines = raw.rows, raw.lines
+        texts = pa.table({"line": pa.array(raw.texts, pa.large_string())})
         events = isinstance(objects[0].get("features"), dict)
-        if events:
-            odd = next(
-                (
-                    line
-                    for line, each in zip(lines, objects, strict=True)
-                    if not isinstance(each.get("features"), dict)
-                ),
-                0,
-            )
-            if odd:
-                raise InvalidFile(
-                    f"line {odd} has no object named 'features', as the first line has"
-                )
+        for line, each in zip(lines, objects, strict=True) if events else ():
+            if not isinstance(each.get("features"), dict):
+                raise InvalidFile(f"line {line} has no object named 'features', as the first has")
         if not self._labelled:
             rows = [each["features"] for each in objects] if events else objects
             return Chunk(self.columns.from_objects(rows, lines), [], None, None, texts)
-        label = (
-            "label"
-            if events
-            else self.label_column
-            or self._find_label(dict.fromkeys(itertools.chain.from_iterable(objects)))
-        )
+        label = "label" if events else self._find_label(itertools.chain.from_iterable(objects))
         kept = [plain(each.get(label)) is not None for each in objects]
         self.unlabelled += kept.count(False)
-        objects, lines = (
-            list(itertools.compress(objects, kept)),
-            list(itertools.compress(lines, kept)),
-        )
+        objects = list(itertools.compress(objects, kept))
+        lines = list(itertools.compress(lines, kept))
         labels = list(map(itemgetter(label), objects))
         _checked(name_of, labels, lines, "the label")
         weights = [each.get("weight", 1.0) for each in objects] if events else []

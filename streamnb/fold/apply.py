@@ -7,7 +7,7 @@ from streamnb.errors import InvalidRow
 from streamnb.fold import changes, entries, late_labels
 from streamnb.fold.state import Letter, State
 from streamnb.model.rows import frames
-from streamnb.model.values import Label, printable
+from streamnb.model.values import printable
 from streamnb.wire.arrow import read_table
 from streamnb.wire.batches import ROWS, FeedProgress, read_lines
 from streamnb.wire.encoding import Entry, Fields, dumps, paired, within
@@ -57,11 +57,8 @@ def _apply(state: State, position: bytes, entry: entries.LogEntry) -> None:
             try:
                 state.progress.counts[late_labels.settle(state, position, entry)] += 1
             except InvalidRow as error:
-                _reject_label(state, position, id, label, str(error))
-        case entries.OrphanLabel(id, label):
-            reason = "no prediction with this id was remembered in time"
-            _reject_label(state, position, id, label, reason)
-        case entries.BadLabel(reason, message):
+                _reject(state, position, b"label", entries.label_message(id, label), str(error))
+        case entries.RefusedLabel(reason, message):
             _reject(state, position, b"label", message, reason)
         case entries.LostEntries(after, lost):  # Each replica reports, and the largest counts.
             if (more := lost - state.progress.rollbacks.get(after, 0)) > 0:
@@ -113,9 +110,9 @@ def _learn_table(state: State, position: bytes, batch: entries.Batch) -> None:
 
 def _repeated_rows(state: State, batch: entries.Batch, rows: int) -> int:
     """How many of a fed batch's first rows are learned already, though Redis forgot it."""
-    if not batch.fed:
+    if not batch.file:
         return 0
-    (file, reached), feeds = batch.fed, state.provenance.feeds
+    file, reached, feeds = batch.file, batch.reached, state.provenance.feeds
     known = feeds.get(file, FeedProgress())
     if reached.run > known.run:
         known = FeedProgress()
@@ -140,11 +137,6 @@ def _refuse(state: State, position: bytes, fields: Fields, error: Exception) -> 
         for name, value in fields.items()
     }
     _reject(state, position, b"entry", dumps(texts), reason)
-
-
-def _reject_label(state: State, position: bytes, id: str, label: Label | None, reason: str) -> None:
-    change = {"forget": True} if label is None else {"label": label}
-    _reject(state, position, b"label", dumps({"id": id, **change}), reason)
 
 
 def _reject(state: State, position: bytes, field: bytes, value: bytes, reason: str) -> None:

@@ -9,7 +9,7 @@ from streamnb.errors import InvalidRow
 from streamnb.model.options import Options
 from streamnb.model.values import Kind, Label, shown
 from streamnb.wire.batches import FeedProgress
-from streamnb.wire.encoding import Fields, loads
+from streamnb.wire.encoding import Fields, dumps, loads
 from streamnb.wire.keys import Position, position_of
 
 
@@ -20,8 +20,9 @@ class Event(NamedTuple):
 class Batch(NamedTuple):
     is_arrow: bool
     data: bytes
-    fed: tuple[str, FeedProgress] | None
-    """The file that it comes from, and how far that has come with this batch."""
+    file: str
+    """The fed file that it comes from, if any."""
+    reached: FeedProgress
 
 
 class LateLabel(NamedTuple):
@@ -35,14 +36,7 @@ class LateLabel(NamedTuple):
     """The id's earlier labels, oldest first."""
 
 
-class OrphanLabel(NamedTuple):
-    """A label whose prediction never came."""
-
-    id: str
-    label: Label | None
-
-
-class BadLabel(NamedTuple):
+class RefusedLabel(NamedTuple):
     reason: str
     message: bytes
 
@@ -72,15 +66,12 @@ class Restore(NamedTuple):
 
 
 Change = Configure | Declare | Reset | Restore
-LogEntry = Event | Batch | LateLabel | OrphanLabel | BadLabel | LostEntries | Change
+LogEntry = Event | Batch | LateLabel | RefusedLabel | LostEntries | Change
 
 
 def _batch(data: bytes, fields: Fields, is_arrow: bool) -> Batch:
-    if b"file" not in fields:
-        return Batch(is_arrow, data, None)
-    return Batch(
-        is_arrow, data, (fields[b"file"].decode(), FeedProgress.parse(fields[b"progress"]))
-    )
+    file = fields.get(b"file", b"").decode()
+    return Batch(is_arrow, data, file, FeedProgress.parse(fields.get(b"progress")))
 
 
 def _label(fields: Fields) -> Any:
@@ -94,9 +85,19 @@ def _late_label(id: bytes, fields: Fields) -> LateLabel:
     return LateLabel(id.decode(), _label(fields), loads(row), loads(answer), history)
 
 
-def _bad_label(data: bytes, _: Fields) -> BadLabel:
+def label_message(id: str, label: Label | None) -> bytes:
+    """A late label as the labels stream takes it, so that its dead letter can be retried."""
+    return dumps({"id": id, "forget": True} if label is None else {"id": id, "label": label})
+
+
+def _orphan(id: bytes, fields: Fields) -> RefusedLabel:
+    reason = "no prediction with this id was remembered in time"
+    return RefusedLabel(reason, label_message(id.decode(), _label(fields)))
+
+
+def _bad_label(data: bytes, _: Fields) -> RefusedLabel:
     reason, __, message = data.partition(b"\n")
-    return BadLabel(reason.decode(), message)
+    return RefusedLabel(reason.decode(), message)
 
 
 def _note(data: bytes, _: Fields) -> LostEntries:
@@ -120,7 +121,7 @@ _READERS: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"jsonl": lambda data, fields: _batch(data, fields, is_arrow=False),
     b"arrow": lambda data, fields: _batch(data, fields, is_arrow=True),
     b"late": _late_label,
-    b"orphan": lambda id, fields: OrphanLabel(id.decode(), _label(fields)),
+    b"orphan": _orphan,
     b"bad_label": _bad_label,
     b"note": _note,
     **CHANGES,

@@ -85,20 +85,15 @@ class Metrics:
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         totals, progress, recent, labels = self._tally
-        columns = {
-            f"{group}.{name}": records[name]
-            for group, records in (
-                ("sums", totals.sums),
-                ("progress", progress),
-                ("recent", recent),
-            )
-            for name in records.dtype.names or ()
-        }
-        return columns | {
+        groups = {"sums": totals.sums, "progress": progress, "recent": recent}
+        arrays = {
             "confusion": totals.confusion,
             "calibration": totals.calibration,
             "labels": labels,
         }
+        for group, records in groups.items():
+            arrays |= {f"{group}.{name}": records[name] for name in records.dtype.names or ()}
+        return arrays
 
     def to_contents(self) -> Contents:
         arrays = {name: array.copy() for name, array in self._arrays().items()}

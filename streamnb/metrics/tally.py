@@ -94,10 +94,8 @@ def tally_rows(
             outcome.answer = ABSTAINED if choices[row] == ABSTAINED else classes[choices[row]]
             outcome.loss = -math.log(max(likelihood, SMALLEST_PROBABILITY))
             outcome.confidence, outcome.top_right = proba[row, top], top == truths[row]
-            outcome.majority_right, outcome.previous_right = (
-                truth == p.majority,
-                truth == p.previous,
-            )
+            outcome.majority_right = truth == p.majority
+            outcome.previous_right = truth == p.previous
             _add(t.totals, outcome, -1 if mode == RETRACT else 1)
             if mode != RETRACT:
                 p.outcomes += 1

@@ -282,16 +282,14 @@ class Run:
 
     def add(self, x: Row, y: Any, w: Any = 1.0) -> bool:
         """Raises at once if the row is refused. False if it has no weight, and so no score."""
-        if record := self._engine.encoder.pack_example(None, x, y, w):
-            self._records.append(record)
-            return True
-        with self._lock:
-            if record := self._engine.familiar_record(x, y, w):
-                self._records.append(record)
-                return True
-            self._scored = self.finish()
-            self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
-            return bool(scored)
+        if not (record := self._engine.encoder.pack_example(None, x, y, w)):
+            with self._lock:
+                if not (record := self._engine.familiar_record(x, y, w)):
+                    self._scored = self.finish()
+                    self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
+                    return bool(scored)
+        self._records.append(record)
+        return True
 
     def finish(self) -> list[Scored]:
         """The scores of the rows added since the last call."""

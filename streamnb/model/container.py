@@ -25,6 +25,7 @@ _MAGIC = b"STREAMNB"
 _START = struct.Struct("<8sIIQ")
 _DIGEST = hashlib.sha256().digest_size
 _TYPES = ("<f8", "<i8", "<u8", "<i4", "|u1")
+_MALFORMED = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
 
 Contents = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
@@ -66,14 +67,7 @@ def unpack(data: bytes) -> Contents:
                 raise ValueError(f"array {name!r} has a bad type or shape")
             arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
             offset += arrays[name].nbytes
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except _MALFORMED as error:
         raise InvalidSnapshot(f"the snapshot is malformed: {error}") from None
     return header, arrays
 

@@ -1,11 +1,12 @@
 """What a model has learned, feature by feature."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streamnb.model.allocation import COUNTERS, Arrays
+from streamnb.model.arrays import COUNTERS, Arrays
 from streamnb.model.kernels.layout import MOMENT_NAMES, Array
 from streamnb.model.schema import Schema
 from streamnb.model.values import Label
@@ -36,11 +37,7 @@ class Description:
         self._ends = np.cumsum(self.arrays["value_lengths"])
 
     def _by_label(self, values: list[Any], present: Array) -> dict[Label, Any]:
-        return {
-            label: value
-            for label, value, has in zip(self.schema.labels, values, present, strict=True)
-            if has
-        }
+        return dict(itertools.compress(zip(self.schema.labels, values, strict=True), present))
 
     def _value(self, slot: int) -> str:
         start = self._ends[slot] - self.arrays["value_lengths"][slot]

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamnb.errors import InvalidConfig, InvalidRow
-from streamnb.model.allocation import COUNTERS, Arrays, Size, add_values, blank_arrays, keep_values
+from streamnb.model.arrays import COUNTERS, Arrays, add_values, blank_arrays, keep_values, size_of
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.bulk import merge_moments, multiply_weights
+from streamnb.model.kernels.layout import Array
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import shown
@@ -18,13 +19,9 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
     if options.half_life != engine.schema.options.half_life:
         engine = at_unit_scale(engine)
     old, arrays = engine.copied()
-    schema = _joined(
-        options, [old], without=options.would_drop(old.learned_kinds(), old.options.text_model)
-    )
-    lanes, fields = (
-        np.array([old.features[name].place for name in names], np.intp)
-        for names in (schema.lanes, schema.fields)
-    )
+    dropped = options.would_drop(old.learned_kinds(), old.options.text_model)
+    schema = _joined(options, [old], dropped)
+    lanes, fields = _places(old, schema)
     renumbered = np.full(len(old.fields), -1, np.int32)
     renumbered[fields] = np.arange(len(fields))
     arrays["value_fields"] = renumbered[arrays["value_fields"]]
@@ -34,7 +31,7 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
         if len(arrays[name]) == len(old.fields):
             arrays[name] = arrays[name][fields]
     renumbering = len(schema.features) < len(old.features)  # Which the weights cannot follow.
-    for name, blank in blank_arrays(Size.of(arrays), options).items():
+    for name, blank in blank_arrays(size_of(arrays), options).items():
         if name.startswith("weighted."):
             arrays[name] = blank if renumbering else arrays.get(name, blank)
         elif arrays[name].shape != blank.shape:  # The text model changed.
@@ -56,13 +53,16 @@ def merged(engine: Engine, other: Engine) -> Engine:
     return _within_limits(result)
 
 
+def _places(within: Schema, of: Schema) -> list[Array]:
+    """Where one schema has the lanes, and the fields, of another."""
+    kinds = of.lanes, of.fields
+    return [np.array([within.features[name].place for name in names], np.intp) for names in kinds]
+
+
 def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
-    schema, size = result.schema, Size.of(arrays)
+    schema, size = result.schema, size_of(arrays)
     labels = np.array([schema.classes[name] for name in other.schema.classes], np.intp)
-    lanes, fields = (
-        np.array([schema.features[name].place for name in names], np.intp)
-        for names in (other.schema.lanes, other.schema.fields)
-    )
+    lanes, fields = _places(schema, other.schema)
     result.statistics.make_room(size._replace(classes=len(schema.labels)))
     state = result.statistics.state
     s = state.scalars[0]
@@ -72,7 +72,7 @@ def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
     state.class_weights[labels] += arrays["class_weights"]
     merge_moments(state.gaussians.moments, other.statistics.state.gaussians.moments, lanes, labels)
     slots = add_values(state, arrays, fields[arrays["value_fields"]])
-    state.counts.values[np.ix_(slots, labels)] += arrays["counts"]
+    state.counts[np.ix_(slots, labels)] += arrays["counts"]
     state.vocabulary.fields["overflow"][fields] += arrays["overflow"]
     if len(arrays["documents"]) and len(state.absences.documents):
         state.absences.documents[np.ix_(fields, labels)] += arrays["documents"]

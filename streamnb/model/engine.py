@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from streamnb.errors import NeverLearned
-from streamnb.model.allocation import Arrays, new_scores
+from streamnb.model.arrays import Arrays
 from streamnb.model.kernels import unlearning
-from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores
+from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores, new_scores
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames
 from streamnb.model.rows.records import RowEncoder, Unknown

@@ -53,11 +53,8 @@ def explain(engine: Engine, x: Row) -> Explanation:
     record = engine.encoder.encode(x, 0, 1.0, [])
     if not schema.options.weighted:
         call(list_terms, engine.statistics.direct.address, record)
-    terms, contributions = (
-        list(_terms(engine, record, result)),
-        engine.statistics.state.work.contributions,
-    )
-    rows = contributions[[PRIOR, *(owner for owner, _ in terms)], : len(schema.labels)]
+    terms, scratch = list(_terms(engine, record, result)), engine.statistics.state.scratch
+    rows = scratch.contributions[[PRIOR, *(owner for owner, _ in terms)], : len(schema.labels)]
     scores = rows.sum(axis=0)
     if not np.isfinite(scores.max()):
         result.ignored |= {share.feature: "every class is ruled out" for _, share in terms}

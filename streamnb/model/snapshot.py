@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamnb.errors import InvalidSnapshot
-from streamnb.model.allocation import Arrays, Size, blank_arrays
+from streamnb.model.arrays import Arrays, blank_arrays, size_of
 from streamnb.model.container import Contents
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.layout import ANCHORS, FIRST_SLOT_CELL, Array
@@ -44,7 +44,7 @@ def engine_from(contents: Contents) -> Engine:
 
 
 def _checked(stored: Arrays, schema: Schema) -> Arrays:
-    size = Size.of(stored)
+    size = size_of(stored)
     _require(size[:3] == (len(schema.labels), len(schema.lanes), len(schema.fields)), "wrong sizes")
     # Before any allocation, so that a small file cannot ask for a huge one.
     for name, rows in (("counts", size.slots), ("totals", size.fields), ("moments", size.lanes)):
@@ -58,20 +58,14 @@ def _checked(stored: Arrays, schema: Schema) -> Arrays:
         _require(name not in _NEVER_NEGATIVE or (array >= 0).all(), f"{name} is negative")
     fields, lengths = arrays["value_fields"], arrays["value_lengths"]
     _require(_below(fields, size.fields), "a value has no feature")
-    _require(
-        (lengths > 0).all() and lengths.sum() == size.text, "the values' lengths do not add up"
-    )
-    rows, unlearned, clock, scale, _ = arrays["counters"]
-    _require(
-        max(rows, unlearned, clock) < 2**62 and 1 <= scale <= 2**8, "the counters are out of range"
-    )
+    _require((lengths > 0).all() and lengths.sum() == size.text, "the lengths do not add up")
+    *counts, scale, _ = arrays["counters"]
+    _require(max(counts) < 2**62 and 1 <= scale <= 2**8, "the counters are out of range")
     if schema.options.weighted:
         pairs = arrays["weighted.pairs"][:, :2]
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-        _require(
-            _below(pairs // 2, np.where(pairs % 2, size.fields, size.lanes)),
-            "a pair has no feature",
-        )
+        places = np.where(pairs % 2, size.fields, size.lanes)
+        _require(_below(pairs // 2, places), "a pair has no feature")
         _require(_below(arrays["weighted.used"], FIRST_SLOT_CELL), "a cell is out of range")
         _require(_below(arrays["weighted.anchored"], ANCHORS + 1), "a feature has too many anchors")
         _require(_below(arrays["weighted.clock"], 2**62), "the counters are out of range")

@@ -1,27 +1,20 @@
 """The kernels' state as Python sees it: it grows on demand and runs rows."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 from streamnb.errors import InvalidRow
-from streamnb.model.allocation import (
-    Arrays,
-    Size,
-    allocate,
-    copy_in,
-    copy_out,
-    new_scores,
-    new_scratch,
-    room_of,
-)
-from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Array, Scores, State, Table
+from streamnb.model.arrays import Arrays, copy_in, copy_out, size_of
+from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Array, Scores, Table, new_scores
 from streamnb.model.kernels.loop import NEEDS_ROOM, TOO_LARGE, Loop
 from streamnb.model.kernels.native.arguments import by_address
 from streamnb.model.kernels.native.jit import call, specialise
 from streamnb.model.kernels.plain import loop as plain
 from streamnb.model.kernels.plain.tiles import run_tiles
+from streamnb.model.kernels.state import Size, State
 from streamnb.model.kernels.unlearning import unlearn
 from streamnb.model.kernels.vocabulary import model_bytes
 from streamnb.model.kernels.weighted import loop as weighted
@@ -74,7 +67,7 @@ class Statistics:
 
     def __init__(self, schema: Schema, arrays: Arrays | None = None) -> None:
         self.schema = schema
-        self.direct = _Direct(self._allocated(arrays, Size.of(arrays) if arrays else Size()))
+        self.direct = _Direct(self._allocated(arrays, size_of(arrays) if arrays else Size()))
 
     @property
     def state(self) -> State:
@@ -104,7 +97,7 @@ class Statistics:
         limit can depend on the rows before them, so in doubt the rows go into a copy."""
         before, mark, options = self.direct, self.schema.mark(), self.schema.options
         if mark != self.mark():
-            limit, room = options.limits.model_bytes, room_of(self.state)
+            limit, room = options.limits.model_bytes, self.state.room
             may_fade = options.half_life and rows > 1
             least = model_bytes(options.weighted, *mark, 0, 0) if may_fade else self.size_in_bytes()
             if least > limit:
@@ -154,7 +147,7 @@ class Statistics:
     def make_room(self, more: Size) -> None:
         """Grow to hold the schema's features, that many classes, and that many more values."""
         old, arrays = self.direct, self.arrays() if self.scalar("classes") else None
-        size = Size.of(arrays) if arrays else Size()
+        size = size_of(arrays) if arrays else Size()
         classes, slots = max(size.classes, more.classes), size.slots + more.slots
         wanted = Size(classes, slots=slots, text=size.text + more.text)
         self._replace(old, _Direct(self._allocated(arrays, wanted)))
@@ -167,8 +160,8 @@ class Statistics:
         old = self.direct
         if cells <= len((state := old.state).scratch.cells):
             return False
-        scratch = new_scratch(room_of(state), self.schema.options, 2 * cells)
-        self._replace(old, _Direct(state._replace(**scratch)))
+        (state := copy.copy(state)).make_scratch(2 * cells)
+        self._replace(old, _Direct(state))
         return True
 
     def _allocated(self, arrays: Arrays | None, wanted: Size) -> State:
@@ -183,7 +176,7 @@ class Statistics:
             slots=2 * wanted.slots + 256,
             text=2 * wanted.text + 4096,
         )
-        self._describe_schema(state := allocate(room, options))
+        self._describe_schema(state := State(room, options))
         if arrays:
             copy_in(state, arrays)
         return state

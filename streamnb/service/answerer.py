@@ -1,34 +1,20 @@
 """Taking requests from the consumer group, holding those that must wait, and replying once."""
 
-import logging
 import time
 from typing import NamedTuple
 
 from streamnb.errors import InvalidRow
 from streamnb.fold.state import State
 from streamnb.model.values import name_of, shown
-from streamnb.service.replies import (
-    batch_reply,
-    error_reply,
-    row_reply,
-    salvaged_token,
-    status_reply,
-)
+from streamnb.service import replies
+from streamnb.service.logs import ModelLog
+from streamnb.wire import messages
 from streamnb.wire.channel import BLOCK_MILLISECONDS, Channel
 from streamnb.wire.encoding import Entry, Fields, dumps, encode, paired, within
 from streamnb.wire.keys import GROUP, START, Keys, Position, position_of
 from streamnb.wire.link import Command, Link
-from streamnb.wire.messages import (
-    LONGEST_TIMEOUT,
-    TOKEN,
-    Question,
-    Request,
-    read_question,
-    read_request,
-)
+from streamnb.wire.messages import LONGEST_TIMEOUT, TOKEN, Question, Request
 from streamnb.wire.scripts import script
-
-log = logging.getLogger(__name__)
 
 REPLY_LIST_SECONDS = 60
 TAKE_OVER_MILLISECONDS = 2000
@@ -47,12 +33,13 @@ class Held(NamedTuple):
 class Answerer:
     def __init__(self, keys: Keys, name: str, channel: Channel, link: Link) -> None:
         self.keys, self.name, self.channel, self.link = keys, name, channel, link
+        self.log = ModelLog(keys.model)
         self.awaiting_checkpoint: list[tuple[bytes, str]] = []
         """Requests for a checkpoint, with their tokens, until `confirm_checkpoint` replies."""
         self.held: dict[bytes, Held] = {}
         self.clock_offset = 0.0
         """Redis's clock less ours, in seconds. A request's age is measured on Redis's."""
-        self.answered = self.failed = self.dropped = 0
+        self.counts = {"answered": 0, "failed": 0, "dropped": 0}
         self.just_answered: list[bytes] = []
         read = "XREADGROUP", "GROUP", GROUP, name, "COUNT", _PER_READ
         streams = "STREAMS", keys.requests, ">"
@@ -71,8 +58,8 @@ class Answerer:
         self._replies, self._remembered = [], []
 
     def step(self, state: State, read_on: bool = True) -> None:
-        if (replies := self.channel.receive()) is not None:
-            entries = replies[-1][0][1] if replies[-1] else []
+        if (received := self.channel.receive()) is not None:
+            entries = received[-1][0][1] if received[-1] else []
             # Under load, Redis sends the last replies and fetches more while these are answered.
             self._streaming = read_on and len(entries) == _PER_READ
             if self._streaming:
@@ -91,7 +78,10 @@ class Answerer:
 
     def confirm_checkpoint(self, state: State) -> None:
         while self.awaiting_checkpoint:
-            self._replies += *self.awaiting_checkpoint.pop(), status_reply(state, b"position")
+            self._replies += (
+                *self.awaiting_checkpoint.pop(),
+                replies.status_reply(state, b"position"),
+            )
             self._send_now()
 
     def take_over(self, state: State) -> None:
@@ -108,27 +98,15 @@ class Answerer:
     def _take(self, state: State, entries: list[Entry]) -> None:
         now, limit = time.time() + self.clock_offset, state.config.limits.event_bytes
         for entry, flat in entries:
-            question: Question
             try:
-                if len(flat) == 2 and flat[0] == b"json":
-                    question, fields = read_request(within(flat[1], limit, "event_bytes")), None
-                else:
-                    question, fields = _read_fields(paired(flat), limit)
-                if not TOKEN.fullmatch(question.reply):
-                    raise InvalidRow(
-                        f"the reply token {shown(question.reply)} must match {TOKEN.pattern}"
-                    )
-                if not 0 < question.timeout <= LONGEST_TIMEOUT:
-                    raise InvalidRow(
-                        f"the timeout must be above 0 and at most {LONGEST_TIMEOUT} seconds"
-                    )
+                question, fields = _read(flat, limit)
                 after = None if question.after is None else position_of(question.after)
             except InvalidRow as error:
-                self._fail(entry, salvaged_token(flat), "bad_request", str(error))
+                self._fail(entry, replies.salvaged_token(flat), "bad_request", str(error))
                 continue
             deadline = _arrival(entry) + question.timeout
             if now > deadline:
-                self.dropped += 1
+                self.counts["dropped"] += 1
                 self._replies += entry, "", b""
             elif not after or after <= position_of(state.progress.position):
                 self._answer(state, entry, question, fields)
@@ -146,13 +124,10 @@ class Answerer:
         if 0 <= now - self._looked[1] < pause:
             return
         self._looked, reached = (position, now), position_of(position)
-        due = [
-            entry
-            for entry, each in self.held.items()
-            if each.after <= reached or now > each.deadline
-        ]
-        for entry in due:
-            after, _, question, fields = self.held.pop(entry)
+        for entry, (after, deadline, question, fields) in list(self.held.items()):
+            if after > reached and now <= deadline:
+                continue
+            del self.held[entry]
             if after <= reached:
                 self._answer(state, entry, question, fields)
             else:
@@ -171,23 +146,25 @@ class Answerer:
                 self.awaiting_checkpoint.append((entry, question.reply))
                 return
             elif b"ask" in fields:
-                reply = status_reply(state, fields[b"ask"])
+                reply = replies.status_reply(state, fields[b"ask"])
             else:
-                reply = batch_reply(state, fields)
+                reply = replies.batch_reply(state, fields)
         except InvalidRow as error:
             self._fail(entry, question.reply, "bad_row", error)
             return
         except Exception as error:  # Or it would stop each worker that took the request over.
-            log.exception("request %s failed in a way that is a bug in streamnb", entry.decode())
+            self.log.exception(
+                "request %s failed in a way that is a bug in streamnb", entry.decode()
+            )
             self._fail(entry, question.reply, "internal", repr(error)[:200])
             return
         self._replies += entry, question.reply, reply
         if fields is None or b"ask" not in fields:
-            self.answered += 1
+            self.counts["answered"] += 1
             self.just_answered.append(entry)
 
     def _predict(self, state: State, entry: bytes, request: Request) -> bytes:
-        reply = row_reply(state, request)
+        reply = replies.row_reply(state, request)
         if request.id is not None:
             given = encode({"label": reply["label"], "proba": reply["proba"]})
             record = given + b"\n" + dumps(request.features)
@@ -196,18 +173,16 @@ class Answerer:
         return encode(reply)
 
     def _fail(self, entry: bytes, token: str, code: str, message: str | InvalidRow) -> None:
-        self.failed += code != "behind"
-        if not token and self.failed.bit_count() == 1:  # Ever more rarely, so as not to flood.
-            model, request = self.keys.model, entry.decode()
-            log.warning("%s: request %s has no usable reply token: %s", model, request, message)
-        self._replies += entry, token, error_reply(code, message)
+        self.counts["failed"] += code != "behind"
+        if not token and self.counts["failed"].bit_count() == 1:  # Ever more rarely.
+            self.log.warning("request %s has no usable reply token: %s", entry.decode(), message)
+        self._replies += entry, token, replies.error_reply(code, message)
 
     def _sending(self) -> list[Command]:
-        replies, remembered = self._replies, self._remembered
-        if not replies:
+        if not self._replies:
             return []
+        replying, remembered = (GROUP, REPLY_LIST_SECONDS, *self._replies), self._remembered
         self._replies, self._remembered = [], []
-        replying = GROUP, REPLY_LIST_SECONDS, *replies
         if not remembered:
             return [script("reply", self.keys, *replying)]
         return [script("remember", self.keys, len(remembered), *remembered, *replying)]
@@ -221,12 +196,21 @@ def _arrival(entry: bytes) -> float:
     return int(entry[: entry.index(b"-")]) / 1000
 
 
-def _read_fields(fields: Fields, limit: int) -> tuple[Question, Fields | None]:
-    if b"json" not in fields:
+def _read(flat: list[bytes], limit: int) -> tuple[Question, Fields | None]:
+    """The fields too, unless it asks about one row."""
+    question: Question
+    fields = None if len(flat) == 2 and flat[0] == b"json" else paired(flat)
+    if fields and b"json" not in fields:
         raise InvalidRow("a request needs a field named 'json'")
-    data = fields[b"json"]
-    if fields.keys().isdisjoint((b"ask", b"arrow", b"jsonl")):
-        return read_request(within(data, limit, "event_bytes")), None
-    if fields.get(b"ask", b"status") not in (b"status", b"position", b"checkpoint"):
+    data = fields[b"json"] if fields else flat[1]
+    if not fields or fields.keys().isdisjoint((b"ask", b"arrow", b"jsonl")):
+        question, fields = messages.read_request(within(data, limit, "event_bytes")), None
+    elif fields.get(b"ask", b"status") in (b"status", b"position", b"checkpoint"):
+        question = messages.read_question(within(data, max(limit, 1024), "event_bytes"))
+    else:
         raise InvalidRow("ask must be status, position or checkpoint")
-    return read_question(within(data, max(limit, 1024), "event_bytes")), fields
+    if not TOKEN.fullmatch(question.reply):
+        raise InvalidRow(f"the reply token {shown(question.reply)} must match {TOKEN.pattern}")
+    if not 0 < question.timeout <= LONGEST_TIMEOUT:
+        raise InvalidRow(f"the timeout must be above 0 and at most {LONGEST_TIMEOUT} seconds")
+    return question, fields

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from typing import Any
 
 from streamnb.model.values import printable
 
@@ -13,12 +14,17 @@ class _OneLine(logging.Formatter):
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": record.created,
-            "level": record.levelname.lower(),
-            "message": super().format(record),
-        }
-        return json.dumps(line)
+        level, message = record.levelname.lower(), super().format(record)
+        return json.dumps({"time": record.created, "level": level, "message": message})
+
+
+class ModelLog(logging.LoggerAdapter[logging.Logger]):
+    def __init__(self, model: str) -> None:
+        super().__init__(logging.getLogger("streamnb.service"))
+        self.model = model
+
+    def process(self, message: Any, options: Any) -> Any:
+        return f"{self.model}: {message}", options
 
 
 def log_to_stderr(as_json: bool) -> None:

@@ -39,13 +39,8 @@ class Exporter:
         registry = CollectorRegistry()
         registry.register(self)  # First, so that the latencies are no older than the figures.
         about = "From a request's arrival in Redis to its answer."
-        latency = Histogram(
-            "streamnb_request_seconds",
-            about,
-            ["model"],
-            buckets=_LATENCY_BUCKETS,
-            registry=registry,
-        )
+        name, buckets = "streamnb_request_seconds", _LATENCY_BUCKETS
+        latency = Histogram(name, about, ["model"], buckets=buckets, registry=registry)
         self._latency = {replica: latency.labels(replica.keys.model) for replica in replicas}
         ProcessCollector(registry=registry)
         start_http_server(port, host, registry)
@@ -85,12 +80,8 @@ class Exporter:
 
 def _figures(replica: Replica) -> dict[str, Any]:
     answerer, state = replica.answerer, replica.reader.state
-    figures: dict[str, Any] = {
-        "up": replica.following,
-        "requests_answered": answerer.answered,
-        "requests_failed": answerer.failed,
-        "requests_dropped": answerer.dropped,
-    }
+    figures: dict[str, Any] = {f"requests_{name}": n for name, n in answerer.counts.items()}
+    figures["up"] = replica.following
     if state:
         figures |= state.summary() | replica.upkeep.figures
         figures["overflowed"] = sum(figures["overflow"].values())

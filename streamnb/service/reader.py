@@ -1,20 +1,18 @@
 """Loading a model's state from Redis and following its log. Nothing here writes to Redis."""
 
-import logging
 from collections.abc import Iterator
 
 from streamnb.errors import InvalidSnapshot, NewerSnapshot
 from streamnb.fold.apply import fold
 from streamnb.fold.state import State
 from streamnb.model import container
+from streamnb.service.logs import ModelLog
 from streamnb.wire.channel import BLOCK_MILLISECONDS, Channel
 from streamnb.wire.encoding import Entry, paired
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import START, Keys
 from streamnb.wire.link import Command, Link
 from streamnb.wire.scripts import script
-
-log = logging.getLogger(__name__)
 
 _MOST_ENTRIES = 512
 _READ_BYTES = 4 * 2**20
@@ -33,6 +31,7 @@ class NoGoodCheckpoint(InvalidSnapshot):
 class Reader:
     def __init__(self, keys: Keys, link: Link, channel: Channel) -> None:
         self.keys, self.link, self.channel = keys, link, channel
+        self.log = ModelLog(keys.model)
         self.state: State | None = None
         self.lineage = ""
         self.queue: list[Entry] = []
@@ -70,11 +69,12 @@ class Reader:
             except InvalidSnapshot as error:
                 faults, damaged = [*faults, f"{name} is damaged ({error})"], True
                 continue
-            self.lineage, model = facts.lineage, self.keys.model
+            self.lineage = facts.lineage
             if faults:
-                log.warning("%s: %s; falling back to %s", model, "; ".join(faults), name)
-            position = state.progress.position
-            log.info("%s: loaded %d learned rows at %s", model, state.model.learned, position)
+                self.log.warning("%s; falling back to %s", "; ".join(faults), name)
+            self.log.info(
+                "loaded %d learned rows at %s", state.model.learned, state.progress.position
+            )
             return bool(faults)
         if damaged or (facts.origin and self.facts(None).origin):
             raise NoGoodCheckpoint(

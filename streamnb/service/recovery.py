@@ -5,7 +5,6 @@ the log forks: it commits a checkpoint under a new lineage, which makes the othe
 """
 
 import json
-import logging
 import secrets
 import time
 
@@ -19,12 +18,10 @@ from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import START, position_of
 from streamnb.wire.scripts import script
 
-log = logging.getLogger(__name__)
-
 
 class Recovery:
     def __init__(self, reader: Reader, storage: Storage) -> None:
-        self.reader, self.storage = reader, storage
+        self.reader, self.storage, self.log = reader, storage, reader.log
         self.keys, self.link, self.settings = reader.keys, reader.link, storage.settings
         self._deleted = False
         self._loaded = -1  # The serial number of the checkpoint that was loaded last.
@@ -36,7 +33,9 @@ class Recovery:
             report = self.link.call(("INFO", "memory")).decode()
         except RedisRefused as error:
             self.link.call(("EXISTS", self.keys.meta))  # Unless that was the only thing refused.
-            log.warning("cannot check maxmemory-policy, which must not be allkeys-*: %s", error)
+            self.log.warning(
+                "cannot check maxmemory-policy, which must not be allkeys-*: %s", error
+            )
             return
         info = dict(line.partition(":")[::2] for line in report.splitlines())
         self.storage.redis_memory = int(info.get("maxmemory", 0))
@@ -54,7 +53,7 @@ class Recovery:
         for _ in range(20):
             facts = reader.facts(reader.state)
             if reader.state and reader.state.progress.origin <= facts.deleted:
-                log.warning("%s: the model was deleted", self.keys.model)
+                self.log.warning("the model was deleted")
                 reader.state, self._deleted = None, True
             if not reader.state:
                 if self._deleted and not self._is_wanted():
@@ -82,12 +81,11 @@ class Recovery:
         if not self.reader.state:
             origin = facts.origin or max(facts.now, facts.deleted + 1)
             if self._fork(State.new(self.settings.config or ModelConfig(), origin), facts):
-                log.info("%s: created the model", self.keys.model)
+                self.log.info("created the model")
         elif self.settings.config not in (None, self.reader.state.config):
-            log.warning(
-                "%s: the stored settings differ from --config and stay in force;"
+            self.log.warning(
+                "the stored settings differ from --config and stay in force;"
                 " `streamnb model configure` changes them",
-                self.keys.model,
             )
 
     def _reload(self, facts: RedisFacts) -> None:
@@ -101,7 +99,7 @@ class Recovery:
                 raise InvalidSnapshot(
                     f"{error}. Start with --accept-loss, then `streamnb snapshot restore` a copy"
                 ) from None
-            log.error("%s; starting empty, as --accept-loss allows", error)
+            self.log.error("%s; starting empty, as --accept-loss allows", error)
         if not (state := self.reader.state) or state is former:
             return
         self._loaded = facts.number("serial")
@@ -117,9 +115,8 @@ class Recovery:
         ):
             common, lost = page[-1][0].decode(), lost - len(page)
         if lost > 0:
-            log.error(
-                "%s: Redis lost %d entries after %s that had been learned",
-                self.keys.model,
+            self.log.error(
+                "Redis lost %d entries after %s that had been learned",
                 lost,
                 common,
             )
@@ -130,17 +127,15 @@ class Recovery:
         """Redis has lost the model. A worker that started since may have put a new one there."""
         if facts.origin and facts.removed:
             self.storage.keep(self.link, facts.lineage, state.archived("displaced"))
-            log.error(
-                "%s: Redis lost the model and a new one has taken its place;"
+            self.log.error(
+                "Redis lost the model and a new one has taken its place;"
                 " `streamnb snapshot restore %s` brings the old one back",
-                self.keys.model,
                 state.progress.position,
             )
             self._reload(facts)
         elif self._fork(state, facts):
-            log.error(
-                "%s: Redis lost the model, so it was written back; unread entries are gone",
-                self.keys.model,
+            self.log.error(
+                "Redis lost the model, so it was written back; unread entries are gone",
             )
 
     def _mend(self, state: State, facts: RedisFacts) -> bool:
@@ -167,7 +162,7 @@ class Recovery:
         """
         state = State.from_contents(original.to_contents())
         state.letters, state.archives = original.letters, original.archives
-        progress, name, facts = state.progress, self.keys.model, self.reader.facts(state)
+        progress, facts = state.progress, self.reader.facts(state)
         if facts.verdict == "diverged":
             raise RedisRefused(
                 f"{self.keys.events} holds older entries but not {progress.position}, so it is"
@@ -184,11 +179,10 @@ class Recovery:
             return False
         self.reader.state, self.reader.lineage = state, lineage
         if replaced:
-            log.warning("%s: the log was replaced; going on from the new one's start", name)
+            self.log.warning("the log was replaced; going on from the new one's start")
         if lost:
-            log.error(
-                "%s: %d entries after %s were removed unread and are lost",
-                name,
+            self.log.error(
+                "%d entries after %s were removed unread and are lost",
                 lost,
                 progress.position,
             )

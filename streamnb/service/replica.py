@@ -1,7 +1,6 @@
 """One model in one worker: it drives the reader, the answerer and the upkeep in turn."""
 
 import contextlib
-import logging
 import random
 import selectors
 import time
@@ -11,6 +10,7 @@ from streamnb.errors import RedisRefused, RedisUnavailable
 from streamnb.fold.state import State
 from streamnb.service.answerer import Answerer
 from streamnb.service.labels import take_labels
+from streamnb.service.logs import ModelLog
 from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.recovery import Recovery
 from streamnb.service.settings import WorkerSettings
@@ -20,8 +20,6 @@ from streamnb.wire.address import Address, Moved, NotReady
 from streamnb.wire.channel import Channel
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Link
-
-log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 2.0
 _WAIT_SECONDS = 0.25
@@ -37,7 +35,7 @@ class Replica:
         executor: Executor,
     ) -> None:
         self.keys, self.address = Keys(model), Address(url)
-        self.link = Link(self.address)
+        self.link, self.log = Link(self.address), ModelLog(model)
         self.reader = Reader(self.keys, self.link, Channel(self.address, selector))
         self.answerer = Answerer(
             self.keys, settings.name, Channel(self.address, selector), self.link
@@ -90,7 +88,7 @@ class Replica:
             if self.upkeep.is_due(state):
                 self.reader.channel.check_alive()
                 self.answerer.channel.check_alive()
-                facts = self.upkeep.run(state, self.answerer.answered)
+                facts = self.upkeep.run(state, self.answerer.counts["answered"])
                 self.answerer.clock_offset = facts.clock_offset
                 self.answerer.take_over(state)
             elif state.letters or state.archives:
@@ -107,21 +105,18 @@ class Replica:
         if state := self.reader.state:
             facts = in_step or self.reader.facts(state)
             self.answerer.clock_offset = facts.clock_offset
-            self.upkeep.show_life(state, facts, self.answerer.answered)
+            self.upkeep.show_life(state, facts, self.answerer.counts["answered"])
         else:
             self.answerer.stop()
         if not self.connected:
-            log.info("%s: serving on %s", self.keys.model, self.address)
+            self.log.info("serving on %s", self.address)
         self.connected, self._started, self.following = True, True, in_step is not None
         self._backoff = 0.0
 
     def _disconnect(self, error: Exception | str) -> None:
-        if (
-            not isinstance(error, Moved)
-            and self._backoff in (0.0, _LONGEST_BACKOFF)
-            and self.upkeep.may_complain()
-        ):
-            log.warning("%s: %s; trying again", self.keys.model, error)
+        is_news = not isinstance(error, Moved) and self._backoff in (0.0, _LONGEST_BACKOFF)
+        if is_news and self.upkeep.may_complain():
+            self.log.warning("%s; trying again", error)
         self._close_links()
         self._backoff = min(_LONGEST_BACKOFF, 2 * self._backoff or 0.05)
         self._retry_at = time.monotonic() + self._backoff * random.uniform(0.5, 1)
@@ -147,8 +142,6 @@ class Replica:
             if checkpoint and self.reader.state:
                 self.upkeep.sign_off(self.reader.state)
         except (RedisUnavailable, RedisRefused) as error:
-            log.warning(
-                "%s: no last checkpoint, so the next start replays more: %s", self.keys.model, error
-            )
+            self.log.warning("no last checkpoint, so the next start replays more: %s", error)
         finally:
             self._close_links()

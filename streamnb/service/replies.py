@@ -37,13 +37,8 @@ def salvaged_token(flat: list[bytes]) -> str:
 
 def row_reply(state: State, request: Request) -> dict[str, Any]:
     label, proba, ignored = state.model.answer_one(request.features)
-    position = state.progress.position
-    reply: dict[str, Any] = {
-        "label": label,
-        "proba": proba,
-        "position": position,
-        "ignored": ignored,
-    }
+    reply: dict[str, Any] = {"label": label, "proba": proba, "position": state.progress.position}
+    reply["ignored"] = ignored
     if not _ONLY_TEXT.issuperset(map(type, proba)):  # JSON keys are text, so labels go beside them.
         reply["labels"] = list(proba)
         reply["proba"] = {text_of(label, "a label"): p for label, p in proba.items()}

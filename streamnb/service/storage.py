@@ -60,14 +60,9 @@ class Storage:
         """The job commits only if no other checkpoint has come since `facts`, and says whether."""
         progress, contents = state.progress, state.to_contents()
         arguments = (
-            *(
-                facts.number("serial"),
-                progress.origin,
-                lineage,
-                progress.position,
-                progress.consumed,
-            ),
-            *(progress.size, progress.mark, 3 * self.log_bytes(facts), encode(state.summary())),
+            *(facts.number("serial"), progress.origin, lineage),
+            *(progress.position, progress.consumed, progress.size, progress.mark),
+            *(3 * self.log_bytes(facts), encode(state.summary())),
         )
         return lambda link: link.call(
             script("commit", self.keys, *arguments, container.pack(*contents))

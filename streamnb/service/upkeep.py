@@ -1,10 +1,11 @@
 """What a replica does about once a second: heartbeat, checkpoints, expiry and clearing up."""
 
-import logging
 import math
+import operator
 import random
 import time
 from concurrent.futures import Executor, Future
+from typing import Any
 
 from streamnb.errors import StreamNBError
 from streamnb.fold.state import State
@@ -17,8 +18,6 @@ from streamnb.wire.keys import GROUP, position_of
 from streamnb.wire.link import Link
 from streamnb.wire.scripts import script
 
-log = logging.getLogger(__name__)
-
 _DAY = 86_400_000
 _EXPIRIES_PER_CALL = 200
 _QUIET_SECONDS = 10
@@ -30,6 +29,7 @@ class Upkeep:
     def __init__(self, reader: Reader, storage: Storage, executor: Executor) -> None:
         self.reader, self.storage, self.executor = reader, storage, executor
         self.keys, self.link, self.settings = reader.keys, reader.link, storage.settings
+        self.log = reader.log
         self.due = 0.0
         self.figures: dict[str, float] = {}
         self._full_at = math.inf  # The size of folded log at which a checkpoint is due.
@@ -70,9 +70,7 @@ class Upkeep:
         backlog = max(facts.added - state.progress.consumed, 0)
         self.figures = {"backlog": backlog, "checkpoint_age_seconds": facts.checkpoint_age}
         before, self._rates = self._rates, (time.monotonic(), state.model.learned, answered)
-        seconds, learned, answers = (
-            now - then for now, then in zip(self._rates, before, strict=True)
-        )
+        seconds, learned, answers = map(operator.sub, self._rates, before)
         report = {
             "seen": facts.now,
             "position": state.progress.position,
@@ -81,22 +79,17 @@ class Upkeep:
             "answered_per_second": answers / seconds,
         }
         oldest, name = facts.now - _FORGET_WORKER_MILLISECONDS, self.settings.name
-        dead = [
-            other
-            for other, each in facts.reports.items()
-            if each["seen"] < oldest and other != name
-        ]
-        self.link.call(
-            script("heartbeat", self.keys, self.reader.lineage, GROUP, name, encode(report), *dead)
-        )
+        dead = {other for other, each in facts.reports.items() if each["seen"] < oldest} - {name}
+        beat: Any = self.reader.lineage, GROUP, name, encode(report), *dead
+        self.link.call(script("heartbeat", self.keys, *beat))
 
     def deliver(self, state: State) -> None:
         self._unlogged += len(state.letters)
         if state.letters and self.may_complain():
             latest = state.letters[-1]
             count, self._unlogged = self._unlogged, 0
-            where, model = latest.source.decode(), self.keys.model
-            log.warning("%s: %d rejected, the latest at %s: %s", model, count, where, latest.reason)
+            where = latest.source.decode()
+            self.log.warning("%d rejected, the latest at %s: %s", count, where, latest.reason)
         self.storage.deliver(self.link, state, self.reader.lineage)
 
     def may_complain(self) -> bool:
@@ -131,13 +124,11 @@ class Upkeep:
         if facts.damaged and state.progress.consumed >= facts.consumed:
             return True
         # Even with nothing new, a second checkpoint lets the log be trimmed past the first.
-        if state.progress.consumed < facts.consumed or state.progress.consumed == facts.number(
-            "fallback_consumed"
-        ):
+        consumed = state.progress.consumed
+        if consumed < facts.consumed or consumed == facts.number("fallback_consumed"):
             return False
-        interval = max(
-            self.settings.checkpoint_seconds, facts.number("size") / _CHECKPOINT_BYTES_PER_SECOND
-        )
+        for_size = facts.number("size") / _CHECKPOINT_BYTES_PER_SECOND
+        interval = max(self.settings.checkpoint_seconds, for_size)
         return state.progress.size >= self._full_at or not 0 <= facts.checkpoint_age < interval
 
     def _archive_is_due(self, state: State, facts: RedisFacts) -> bool:
@@ -152,13 +143,10 @@ class Upkeep:
         if facts.following and facts.now - position_of(facts.following)[0] > 2000:
             return  # Further on in the log the times may have been raised.
         late = state.config.late_labels
-        ages = (
-            int(days * _DAY) for days in (late.keep_days, late.correctable_days, late.early_days)
-        )
+        days = late.keep_days, late.correctable_days, late.early_days
         default = b"" if late.default is None else encode(late.default)
-        expire = script(
-            "expire", self.keys, self.reader.lineage, _EXPIRIES_PER_CALL, *ages, default
-        )
+        rules: Any = *(int(each * _DAY) for each in days), default
+        expire = script("expire", self.keys, self.reader.lineage, _EXPIRIES_PER_CALL, *rules)
         if self.link.call(expire) >= _EXPIRIES_PER_CALL:
             self.due = time.monotonic() + 0.01
 
@@ -176,4 +164,4 @@ class Upkeep:
             if job:
                 job.result()
         except (StreamNBError, OSError) as error:
-            log.warning("%s: a checkpoint or snapshot was not written: %s", self.keys.model, error)
+            self.log.warning("a checkpoint or snapshot was not written: %s", error)

@@ -25,15 +25,13 @@ def _is_string(kind: pa.DataType) -> bool:
 
 def _compact(column: pa.Array) -> pa.Array:
     """Strings that repeat go as codes, which Redis stores and a worker reads in far less time."""
-    if not _is_string(column.type) or 2 * len(column[:_SAMPLE].unique()) > min(
-        len(column), _SAMPLE
-    ):
+    sample = column[:_SAMPLE]
+    if not _is_string(column.type) or 2 * len(sample.unique()) > len(sample):
         return column
     coded = column.dictionary_encode()
     width = pa.int8() if len(coded.dictionary) < 2**7 else pa.int32()
-    return pa.DictionaryArray.from_arrays(
-        coded.indices.cast(width, safe=False), coded.dictionary, safe=False
-    )
+    codes = coded.indices.cast(width, safe=False)
+    return pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
 
 
 def write_table(batch: pa.RecordBatch) -> bytes:

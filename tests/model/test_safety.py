@@ -113,6 +113,11 @@ WAYS = [
 @pytest.mark.parametrize("options", [{}, {"weighted": True, "costs": {"1": {"0": 5}}}])
 @pytest.mark.parametrize("learn", WAYS)
 def test_an_exception_at_any_line_leaves_a_prefix_of_the_rows(learn, options):
+    with ThreadPoolExecutor(1) as thread:  # Raising from a tracer can spoil a thread's exc_info.
+        thread.submit(interrupt_everywhere, learn, options).result()
+
+
+def interrupt_everywhere(learn, options):
     rows, lengths = growing_rows(16, words=60), set()
     prefixes = [learned(rows[:count], **options).to_bytes() for count in range(len(rows) + 1)]
     total = lines_run(lambda: learn(NaiveBayes(**options), rows))
@@ -153,7 +158,7 @@ def test_a_passing_lack_of_memory_doubles_no_queued_row(monkeypatch):
     rows = [({"id": f"v{i}"}, "a") for i in range(600)]
     model = learned(rows)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(statistics, "allocate", lambda *_: np.zeros(2**58))
+        patch.setattr(statistics, "State", lambda *_: np.zeros(2**58))
         model.predict_one({})
     assert model.describe().counts("id") == {x["id"]: {"a": 1} for x, _ in rows}
 

@@ -320,8 +320,8 @@ def test_replicas_agree_and_answer_each_request_once(url, connect, start_worker,
             rows[: i + 1]
         ).predict_proba_one(x)
     client.wait(client.learn({"x": []}, "a"))
-    assert sum(each.replicas[0].answerer.answered for each in workers) == 60
-    assert all(each.replicas[0].answerer.answered for each in workers)
+    assert sum(each.replicas[0].answerer.counts["answered"] for each in workers) == 60
+    assert all(each.replicas[0].answerer.counts["answered"] for each in workers)
     eventually(lambda: all(each["backlog"] == 0 for each in client.status()["workers"]))
     assert (raw.xlen(KEYS.dead), raw.keys("*replies*")) == (1, [])
 
@@ -342,14 +342,14 @@ def test_a_passing_lack_of_memory_doubles_no_event(server, start_worker, connect
     start_worker(server.url)
     client, rows = connect(server.url), [({"id": f"v{i}"}, "a") for i in range(400)]
     client.wait(client.learn(*rows[0]))
-    failures, allocate = [MemoryError()], statistics.allocate
+    failures, allocate = [MemoryError()], statistics.State
 
     def allocate_or_fail(*arguments):
         if failures:
             raise failures.pop()
         return allocate(*arguments)
 
-    monkeypatch.setattr(statistics, "allocate", allocate_or_fail)
+    monkeypatch.setattr(statistics, "State", allocate_or_fail)
     client.wait(client.learn_many(*split(rows[1:])))
     assert not failures
     assert_same_bits(client.snapshot(), learned(rows))

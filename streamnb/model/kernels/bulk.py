@@ -3,11 +3,12 @@
 import numpy as np
 
 from streamnb.model.kernels.fading import rescale
-from streamnb.model.kernels.layout import BERNOULLI, LANES, Array, State
+from streamnb.model.kernels.layout import BERNOULLI, LANES, Array
 from streamnb.model.kernels.moments import merge_lane
 from streamnb.model.kernels.native.jit import entry
 from streamnb.model.kernels.native.memory import load, prefetch
 from streamnb.model.kernels.plain.bernoulli import list_if_heavy
+from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import AS_IS, find, insert, key_of
 
 
@@ -23,7 +24,7 @@ def absorb(state: State, text: Array, lengths: Array, fields: Array, slots: Arra
         start += lengths[i]
         if s.text_model == BERNOULLI and v.fields[fields[i]].is_text:
             for label in range(s.classes):
-                list_if_heavy(state.absences, v.values, state.counts.values, s, slot, label)
+                list_if_heavy(state, s, slot, label)
 
 
 @entry

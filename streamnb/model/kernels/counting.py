@@ -2,19 +2,13 @@
 
 import math
 
-from streamnb.model.kernels.layout import (
-    BERNOULLI,
-    COMPLEMENT,
-    MULTINOMIAL,
-    Array,
-    Record,
-    State,
-)
+from streamnb.model.kernels.layout import BERNOULLI, COMPLEMENT, MULTINOMIAL, Array, Record
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import Numbers, four, larger, where
+from streamnb.model.kernels.native.simd import Numbers, four, larger, summed, where
+from streamnb.model.kernels.state import State
 
 _FACTORS_PER_CHECK = 6  # Each is within 1e-37 and 1e37, so that their product stays a float.
 
@@ -25,17 +19,9 @@ def event_model(state: State, s: Record, field: int) -> int:
 
 
 @inlined
-def total(values: Array) -> float:
-    result = 0.0
-    for value in values:
-        result += value
-    return result
-
-
-@inlined
 def count_values(state: State, s: Record, row: LoadedRow, w: float) -> None:
     """All but Bernoulli texts, which `count_documents` takes."""
-    counts, totals = state.counts.values, state.counts.totals
+    counts, totals = state.counts, state.totals
     for span in row.spans:
         if event_model(state, s, span.field) == BERNOULLI:
             continue
@@ -53,8 +39,8 @@ def frequencies(counts: Numbers, totals: Numbers, alpha: float, distinct: int) -
 @inlined
 def set_factors(state: State, s: Record, field: int, slot: int, factors: Array) -> None:
     """What one occurrence of a value multiplies each class's likelihood by, in whole quads."""
-    counts = part(state.counts.values[slot], 0, len(factors))
-    totals = part(state.counts.totals[field], 0, len(factors))
+    counts = part(state.counts[slot], 0, len(factors))
+    totals = part(state.totals[field], 0, len(factors))
     alpha, distinct = s.alpha * s.scale, state.vocabulary.fields[field].distinct
     model = event_model(state, s, field)
     if model == BERNOULLI:
@@ -63,7 +49,7 @@ def set_factors(state: State, s: Record, field: int, slot: int, factors: Array) 
             j = four(c)
             factors[j] = (counts[j] + alpha) / (larger(documents[j] - counts[j], 0.0) + alpha)
     elif model == COMPLEMENT:  # Rennie, Shih, Teevan and Karger (2003).
-        all_counts, all_totals = total(counts), total(totals)
+        all_counts, all_totals = summed(counts), summed(totals)
         for c in range(0, len(factors), 4):
             j = four(c)
             others = frequencies(all_counts - counts[j], all_totals - totals[j], alpha, distinct)
@@ -72,7 +58,7 @@ def set_factors(state: State, s: Record, field: int, slot: int, factors: Array) 
         for c in range(0, len(factors), 4):
             factors[four(c)] = frequencies(counts[four(c)], totals[four(c)], alpha, distinct)
         if not alpha:  # For 0 / 0, borrow the value's frequency over all classes.
-            overall = total(counts) / total(totals)
+            overall = summed(counts) / summed(totals)
             for c in range(0, len(factors), 4):
                 factors[four(c)] = where(totals[four(c)] > 0, factors[four(c)], overall)
 

@@ -4,18 +4,12 @@ Old counts are left alone and each new row weighs a little more (`scale`). Every
 one sweep divides everything by a power of two, which is exact, and drops what has faded.
 """
 
-from streamnb.model.kernels.counting import total
-from streamnb.model.kernels.layout import (
-    BERNOULLI,
-    BIN_CELLS,
-    COUNT,
-    TOUCHED,
-    Record,
-    State,
-)
+from streamnb.model.kernels.layout import BERNOULLI, BIN_CELLS, COUNT, TOUCHED, Record
 from streamnb.model.kernels.moments import scale_moments
 from streamnb.model.kernels.native.jit import inlined, kernel
+from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
+from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
 from streamnb.model.values import HALF_LIVES_KEPT
 
@@ -42,9 +36,7 @@ def tick(state: State, s: Record) -> None:
     s.clock += 1
     s.era += 1
     if _sweeps(s, s.clock) > _sweeps(s, s.clock - 1):
-        weight = 0.0
-        for c in range(s.classes):
-            weight += state.class_weights[c]
+        weight = summed(state.class_weights)
         rescale(state, s, 2.0**-HALF_LIVES_PER_SWEEP, weight / s.faded_rows * 2.0**-HALF_LIVES_KEPT)
     s.scale = scale_at(s, s.clock)
 
@@ -61,11 +53,11 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
         for c in range(s.classes if state.weights.usage[cell, TOUCHED] else 0):
             count = state.weights.cells[cell, c, COUNT] * factor
             state.weights.cells[cell, c, COUNT] = count if count >= floor else 0.0
-    counts, totals = state.counts.values, state.counts.totals
+    counts, totals = state.counts, state.totals
     totals.fill(0.0)
     for slot in range(s.slots):
         field = state.vocabulary.values[slot].field
-        if field >= 0 and total(counts[slot]) * factor < floor:
+        if field >= 0 and summed(counts[slot]) * factor < floor:
             drop(state.vocabulary, s, slot)
         elif field >= 0:
             for c in range(s.classes):
@@ -74,4 +66,4 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
     for c in range(s.classes if s.text_model == BERNOULLI else 0):
         for field in range(s.fields):
             state.absences.documents[field, c] *= factor
-        recount_powers(state.absences, state.vocabulary, counts, s, c)
+        recount_powers(state, s, c)

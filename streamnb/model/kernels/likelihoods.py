@@ -6,15 +6,7 @@ from typing import NamedTuple
 from streamnb.model.kernels.elementary import exp
 from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.simd import (
-    Numbers,
-    across,
-    every,
-    filled,
-    four,
-    largest,
-    spread,
-)
+from streamnb.model.kernels.native.simd import Numbers, across, every, filled, four, largest, spread
 
 _SMALL, _LARGE = 1e-60, 1e60
 
@@ -71,11 +63,3 @@ def divide(likelihoods: Array, proba: Array) -> None:
         sums += likelihoods[four(c)]
     for c in range(0, len(likelihoods), 4):
         proba[four(c)] = likelihoods[four(c)] / across(sums)
-
-
-@inlined
-def normalise(each: Likelihoods, proba: Array) -> None:
-    """The factors must be in range, and one of the logs finite."""
-    even_out(each)
-    multiply_out(each)
-    divide(each.factors, proba)

@@ -4,20 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.model.kernels.layout import (
-    FIRST_NUMBER,
-    HEADER,
-    NUMBER,
-    STRING,
-    Array,
-    Record,
-    Scratch,
-    State,
-    Table,
-    Vocabulary,
-)
+from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, Array, Record, Table
 from streamnb.model.kernels.native.jit import inlined, int64, kernel
-from streamnb.model.kernels.native.memory import array_at, load, padded, part
+from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
+from streamnb.model.kernels.state import Scratch, State, Vocabulary
 from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, key_of
 
 _HEADER_BYTES, _NUMBER_BYTES, _STRING_BYTES = HEADER.itemsize, NUMBER.itemsize, STRING.itemsize
@@ -62,73 +52,29 @@ def _next_word(text: Array, start: int, stop: int) -> tuple[int, int]:
 
 
 @inlined
-def _add_cell(
-    v: Vocabulary,
-    s: Record,
-    cell: Record,
-    field: int,
-    text: Array,
-    start: int,
-    stop: int,
-    count: float,
-) -> bool:
-    """Fill a cell with a value, or with a word if `count` is 0. Gives True if it is unseen."""
-    key = key_of(s.salt, field, text, start, stop, AS_IS if count else AS_WORD)
-    cell.hash, cell.start, cell.stop, cell.fold = key
-    cell.slot, cell.count = find(v, field, text, key), count or 1.0
-    return bool(cell.slot < 0)
-
-
-@inlined
-def _add_text(
-    v: Vocabulary,
-    s: Record,
-    cells: Array,
-    used: int,
-    field: int,
-    text: Array,
-    start: int,
-    stop: int,
-    count: float,
-) -> tuple[int, bool]:
-    """Add a token, or each word if `count` is 0. Gives the cells in use, and if any is unseen."""
-    has_unseen = False
-    while start < stop:
-        end = stop
-        if not count:
-            start, end = _next_word(text, start, stop)
-        if start < end:
-            unseen = _add_cell(v, s, cells[used], field, text, start, end, count)
-            used += unseen or not _joins_earlier_cell(v, cells, used)
-            has_unseen |= unseen
-        start = end
-    return used, has_unseen
-
-
-@inlined
 def _add_string(
-    v: Vocabulary,
-    s: Record,
-    scratch: Scratch,
-    so_far: _Filled,
-    field: int,
-    source: tuple[int, int],
-    start: int,
-    stop: int,
-    count: float,
+    state: State, so_far: _Filled, field: int, text: Array, start: int, stop: int, count: float
 ) -> _Filled:
-    """Add a category, a text, or with a count one of a map's tokens."""
-    spans, cells, text = so_far.spans, so_far.cells, array_at(*source, np.uint8)
+    """Add a cell for a category, for each word of a text, or with a count for a map's token."""
+    v, scratch, (spans, cells, has_unseen) = state.vocabulary, state.scratch, so_far
     if not (count and spans and scratch.spans[spans - 1].field == field):
         span, spans = scratch.spans[spans], spans + 1
-        span.field, span.first, (span.text, span.text_size) = field, cells, source
-    if v.fields[field].is_text:
-        cells, unseen = _add_text(v, s, scratch.cells, cells, field, text, start, stop, count)
-    else:
-        unseen = _add_cell(v, s, scratch.cells[cells], field, text, start, stop, 1.0)
-        cells += 1
+        span.field, span.first = field, cells
+        span.text, span.text_size = address_of(text), len(text)
+    is_text = v.fields[field].is_text
+    fold = AS_WORD if is_text and not count else AS_IS
+    while start < stop:
+        start, end = _next_word(text, start, stop) if fold else (start, stop)
+        if start < end:
+            cell = scratch.cells[cells]
+            key = key_of(state.scalars[0].salt, field, text, start, end, fold)
+            cell.hash, cell.start, cell.stop, cell.fold = key
+            cell.slot, cell.count = find(v, field, text, key), count or 1.0
+            has_unseen |= cell.slot < 0
+            cells += cell.slot < 0 or not (is_text and _joins_earlier_cell(v, scratch.cells, cells))
+        start = end
     scratch.spans[spans - 1].stop = cells
-    return _Filled(spans, cells, so_far.has_unseen | unseen)
+    return _Filled(spans, cells, has_unseen)
 
 
 @inlined
@@ -145,18 +91,18 @@ def header_at(address: int) -> Record:
 
 
 @inlined
-def read_record(state: State, s: Record, address: int) -> LoadedRow:
-    v, scratch = state.vocabulary, state.scratch
-    header, filled = header_at(address), _Filled(0, 0, False)
+def read_record(state: State, address: int) -> LoadedRow:
+    scratch, header, filled = state.scratch, header_at(address), _Filled(0, 0, False)
     given = array_at(address + _HEADER_BYTES, header.numbers, NUMBER)
     lanes, numbers = part(scratch.lanes, 0, len(given)), part(scratch.numbers, 0, len(given))
     for i in range(len(given)):
         lanes[i], numbers[i] = given[i].lane, given[i].value
-    start, source = _HEADER_BYTES + _NUMBER_BYTES * len(given), (address, header.size)
+    start = _HEADER_BYTES + _NUMBER_BYTES * len(given)
+    text = array_at(address, header.size, np.uint8)
     for _ in range(header.strings):
         string, start = array_at(address + start, 1, STRING)[0], start + _STRING_BYTES
         stop = start + string.length
-        filled = _add_string(v, s, scratch, filled, string.field, source, start, stop, string.count)
+        filled = _add_string(state, filled, string.field, text, start, stop, string.count)
         start = padded(stop)
     return _row(scratch, header.label, header.weight, lanes, numbers, filled)
 
@@ -181,13 +127,13 @@ def weight_of(table: Table, row: int) -> float:
 
 
 @inlined
-def read_table_row(state: State, s: Record, table: Table, row: int) -> LoadedRow:
-    v, scratch, filled = state.vocabulary, state.scratch, _Filled(0, 0, False)
+def read_table_row(state: State, table: Table, row: int) -> LoadedRow:
+    scratch, filled = state.scratch, _Filled(0, 0, False)
     for column in table.strings:
         start, stop = bounds_of(column, entry_of(column, table.first + row))
         if start < stop:
-            source = column.text, column.text_size
-            filled = _add_string(v, s, scratch, filled, column.field, source, start, stop, 0.0)
+            text = array_at(column.text, column.text_size, np.uint8)
+            filled = _add_string(state, filled, column.field, text, start, stop, 0.0)
     label = table.labels[row] if len(table.labels) else 0
     return _row(scratch, label, weight_of(table, row), table.lanes, table.numbers[row], filled)
 

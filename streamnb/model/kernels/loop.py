@@ -2,21 +2,16 @@
 
 from collections.abc import Callable
 
+from streamnb.model.kernels import loading
 from streamnb.model.kernels.counting import count_values
 from streamnb.model.kernels.fading import tick
-from streamnb.model.kernels.layout import BERNOULLI, LEARN, Record, Scores, State, Table
-from streamnb.model.kernels.loading import (
-    LoadedRow,
-    admit_values,
-    has_room,
-    header_at,
-    read_record,
-    read_table_row,
-)
+from streamnb.model.kernels.layout import BERNOULLI, LEARN, Record, Scores, Table
+from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.moments import add_numbers
 from streamnb.model.kernels.native.jit import entry, inlined
 from streamnb.model.kernels.native.memory import address_of, part
 from streamnb.model.kernels.plain.bernoulli import count_documents
+from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import model_bytes
 
 NEEDS_ROOM, TOO_LARGE = -1, -2
@@ -50,7 +45,7 @@ def extend(s: Record, row: LoadedRow) -> bool:
 @inlined
 def count_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
     if row.has_unseen:
-        admit_values(state.vocabulary, s, row.spans, row.cells)
+        loading.admit_values(state.vocabulary, s, row.spans, row.cells)
     s.rows += 1
     state.class_weights[row.label] += w
     add_numbers(state.gaussians, row.lanes, row.numbers, row.label, w)
@@ -58,7 +53,7 @@ def count_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
 
 
 @inlined
-def count_documents_and_fade(state: State, s: Record, row: LoadedRow, w: float) -> None:
+def finish_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
     """What follows `count_row` under a Bernoulli text model or a half-life."""
     if s.text_model == BERNOULLI:
         count_documents(state, s, row, w)
@@ -75,7 +70,7 @@ def _obstacle(state: State, s: Record, row: LoadedRow) -> int:
         if s.need_bytes > s.max_bytes:
             return TOO_LARGE
     s.need_classes, s.need_slots, s.need_bytes = classes, 0, 0
-    fits = not row.has_unseen or has_room(state.vocabulary, s, row)
+    fits = not row.has_unseen or loading.has_room(state.vocabulary, s, row)
     return 0 if fits and classes <= len(state.class_weights) else NEEDS_ROOM
 
 
@@ -110,7 +105,7 @@ def compile_loop(name: str, visit: Visit) -> Loop:
         s, offset = state.scalars[0], 0
         s.row, s.notes = start, s.notes if start else 0
         while s.row < stop and (offset < len(records) or s.row < len(table.numbers)):
-            header = header_at(address_of(records) + offset)
+            header = loading.header_at(address_of(records) + offset)
             s.need_cells = header.cells if len(records) else table.cells
             if s.need_cells > len(state.scratch.cells):
                 return NEEDS_ROOM
@@ -119,9 +114,9 @@ def compile_loop(name: str, visit: Visit) -> Loop:
                 if not header.weight:
                     s.row += 1
                     continue
-                row = read_record(state, s, address_of(records) + offset - header.size)
+                row = loading.read_record(state, address_of(records) + offset - header.size)
             else:
-                row = read_table_row(state, s, table, s.row)
+                row = loading.read_table_row(state, table, s.row)
             obstacle = _obstacle(state, s, row) if steps & LEARN else 0
             if obstacle:
                 return obstacle

@@ -3,14 +3,7 @@
 import math
 
 from streamnb.model.kernels.deciding import decide
-from streamnb.model.kernels.layout import (
-    COMPLEMENT,
-    JOINT,
-    Array,
-    Record,
-    Scores,
-    State,
-)
+from streamnb.model.kernels.layout import COMPLEMENT, JOINT, Array, Record, Scores
 from streamnb.model.kernels.likelihoods import (
     Likelihoods,
     divide,
@@ -21,6 +14,7 @@ from streamnb.model.kernels.likelihoods import (
 from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.native.simd import four, largest, summed, where
+from streamnb.model.kernels.state import State
 from streamnb.model.values import NO_ANSWER
 
 

@@ -1,13 +1,15 @@
 """Taking one row back out of the statistics."""
 
-from streamnb.model.kernels.counting import event_model, total
+from streamnb.model.kernels.counting import event_model
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import BERNOULLI, COUNT, LANES, Record, State
+from streamnb.model.kernels.layout import BERNOULLI, COUNT, LANES, Record
 from streamnb.model.kernels.loading import LoadedRow, read_record
 from streamnb.model.kernels.moments import SLACK, take_back
 from streamnb.model.kernels.native.jit import entry, inlined, kernel
 from streamnb.model.kernels.native.memory import address_of
+from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
+from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
 from streamnb.model.kernels.weighted.terms import visit_bins
 
@@ -40,7 +42,7 @@ def _objection(state: State, s: Record, row: LoadedRow, w: float) -> tuple[int, 
             if cell.slot < 0 and state.vocabulary.fields[span.field].overflow:
                 continue  # The limit kept it out.
             amount = w if binary else w * cell.count
-            if cell.slot < 0 or state.counts.values[cell.slot, row.label] < amount * (1 - SLACK):
+            if cell.slot < 0 or state.counts[cell.slot, row.label] < amount * (1 - SLACK):
                 return NO_SUCH_VALUE, span.field
     return UNLEARNED, 0
 
@@ -49,7 +51,7 @@ def _objection(state: State, s: Record, row: LoadedRow, w: float) -> tuple[int, 
 def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
     """Subtract a row that was learned `age` rows ago, or say why not and change nothing."""
     s = state.scalars[0]
-    row = read_record(state, s, address_of(record))
+    row = read_record(state, address_of(record))
     w, label = row.weight * scale_at(s, s.clock - age), row.label
     if not s.half_life:  # Fading drops values, so there a missing one proves nothing.
         objection, place = _objection(state, s, row, w)
@@ -67,7 +69,7 @@ def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
             for visit in state.work.visits[:visits]:
                 in_bin = state.weights.cells[visit.cell, label]
                 in_bin[COUNT] = _less(in_bin[COUNT], w)
-    counts, totals = state.counts.values, state.counts.totals
+    counts, totals = state.counts, state.totals
     for span in row.spans:
         binary = event_model(state, s, span.field) == BERNOULLI
         if binary:
@@ -79,8 +81,8 @@ def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
                 counts[cell.slot, label] = _less(before, w if binary else w * cell.count)
                 removed = before - counts[cell.slot, label]
                 totals[span.field, label] = _less(totals[span.field, label], removed)
-                if not total(counts[cell.slot]):
+                if not summed(counts[cell.slot]):
                     drop(state.vocabulary, s, cell.slot)
     if s.text_model == BERNOULLI:
-        recount_powers(state.absences, state.vocabulary, counts, s, label)
+        recount_powers(state, s, label)
     return UNLEARNED, 0

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model.kernels.layout import FIRST_SLOT_CELL, MOMENT_NAMES, Array, Record, Vocabulary
+from streamnb.model.kernels.layout import FIRST_SLOT_CELL, MOMENT_NAMES, Array, Record
 from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
 from streamnb.model.kernels.native.memory import address_of, load
+from streamnb.model.kernels.state import Vocabulary
 
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""
@@ -20,7 +21,7 @@ _LANE_BYTES = 8 * len(MOMENT_NAMES)
 class Key(NamedTuple):
     """A value's place in some text. A cell has the same fields."""
 
-    hash: Any
+    hash: int
     start: int
     stop: int
     fold: int
@@ -78,12 +79,12 @@ def digest(seed: int, text: Array, start: int, stop: int, fold: int) -> Any:
 @inlined
 def key_of(salt: int, field: int, text: Array, start: int, stop: int, fold: int) -> Key:
     """The salt keeps senders from choosing words that collide."""
-    return Key(digest(salt + (field << 32), text, start, stop, fold), start, stop, int64(fold))
+    return Key(int64(digest(salt + (field << 32), text, start, stop, fold)), start, stop, fold)
 
 
 @inlined
 def _first_bucket(buckets: Array, key: Key) -> Any:
-    return int64((key.hash * _GOLDEN) >> np.uint64(32)) & (len(buckets) - 1)
+    return int64((np.uint64(key.hash) * _GOLDEN) >> np.uint64(32)) & (len(buckets) - 1)
 
 
 @inlined

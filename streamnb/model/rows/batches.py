@@ -11,7 +11,7 @@ from streamnb.errors import InvalidRow
 from streamnb.model.kernels.layout import HEADER, NO_TABLE, Array, Table
 from streamnb.model.rows import frames
 from streamnb.model.rows.records import RowEncoder, Unknown
-from streamnb.model.rows.tables import EncodedTable, GoByRows
+from streamnb.model.rows.tables import DOUBTS, EncodedTable
 from streamnb.model.values import Row, amount_of
 
 _RECORDS_PER_PART = 1024  # Between parts, Ctrl-C is heard.
@@ -70,7 +70,7 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
     """The batch's new classes and features join the schema."""
     batch, mark = frames.as_batch(X), encoder.schema.mark()
     labels, weights = frames.aligned(batch, y, "labels"), frames.aligned_weights(batch, w)
-    with contextlib.suppress(GoByRows):
+    with contextlib.suppress(*DOUBTS):
         return _from_table(EncodedTable(encoder, batch, labels, weights))
     encoder.cut_to(mark)
     amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
@@ -79,7 +79,7 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
 
 
 def to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
-    with contextlib.suppress(GoByRows):
+    with contextlib.suppress(*DOUBTS):
         return _from_table(EncodedTable(encoder, batch))
     unseen: list[tuple[int, str]] = []
 

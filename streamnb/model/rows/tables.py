@@ -1,11 +1,11 @@
 """Clean tables into the kernels' layout, a column at a time.
 
-This is only a faster way to the result of `records`. On anything doubtful it raises `GoByRows`,
-and the rows' rules decide.
+This is only a faster way to the result of `records`. On anything doubtful it raises one of
+`DOUBTS`, and the rules for rows decide.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Array, Table
 from streamnb.model.rows.frames import Batch, Column, as_table, names_of, rows_of
 from streamnb.model.rows.records import RowEncoder
 from streamnb.model.schema import Schema
-from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, plain, text_of
+from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, string_of
 from streamnb.model.words import spaced
 
 _ROWS_PER_PART = 2**14  # Between parts, Ctrl-C is heard.
@@ -28,6 +28,9 @@ _STRING_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
 class GoByRows(Exception):
     pass
+
+
+DOUBTS = GoByRows, InvalidRow, pa.ArrowException
 
 
 class _Strings(NamedTuple):
@@ -54,15 +57,6 @@ class EncodedTable:
         self.labels, self.weights = NO_TABLE.labels, NO_TABLE.weights
         self.unseen: dict[str, Array] = {}
         """For each feature that the model has not met, the rows that have it."""
-        try:
-            self._encode(encoder, batch, labels, weights)
-        except (InvalidRow, pa.ArrowException):
-            raise GoByRows from None
-
-    def _encode(
-        self, encoder: RowEncoder, batch: Any, labels: Column | None, weights: Column | None
-    ) -> None:
-        schema = encoder.schema
         is_matrix = isinstance(batch, np.ndarray)
         names = names_of(batch)
         if labels is not None:
@@ -104,9 +98,8 @@ class EncodedTable:
         strings, known = [], 0
         for field, (text, offsets, indices, _) in self._strings.items():
             codes, wide = 0 if indices is None else _address(indices), offsets.itemsize == 8
-            strings.append(
-                (field, _address(text), len(text), _address(offsets), wide, codes, known)
-            )
+            source = _address(text), len(text), _address(offsets)
+            strings.append((field, *source, wide, codes, known))
             known += len(offsets) if codes else 0
         table = NO_TABLE._replace(
             cells=len(self._numbers) + sum(each.most_cells for each in self._strings.values()),
@@ -151,9 +144,8 @@ def _is_string(column: pa.Array) -> bool:
 
 
 def _is_number(column: pa.Array) -> bool:
-    return any(
-        test(column.type) for test in (types.is_floating, types.is_integer, types.is_boolean)
-    )
+    kind = column.type
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind))
 
 
 def _unseen(schema: Schema, columns: dict[str, pa.Array]) -> dict[str, Array]:
@@ -237,9 +229,7 @@ def _dictionary(column: pa.Array) -> tuple[pa.Array, Array]:
     if not _is_string(values):
         if not _is_number(values) and not types.is_null(values.type):
             raise GoByRows
-        texts = (
-            "" if each is None else text_of(each, "") for each in map(plain, values.to_pylist())
-        )
+        texts = (string_of(each, "", "categorical") or "" for each in values.to_pylist())
         values = pa.array(texts, pa.string())
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(values))

@@ -1,8 +1,8 @@
-"""Named tuples of arrays, passed to kernels by address.
+"""Arrays, gathered in objects or named tuples, passed to kernels by address.
 
 numba would take over a microsecond to unpack the state's sixty arrays at each call, and most of
 its compile time to hand them from step to step. `by_address` lays them out once, as a row of
-words, and in a kernel `state.counts.values` reads just the words of that array.
+words, and in a kernel `state.gaussians.moments` reads just the words of that array.
 """
 
 from array import array
@@ -25,19 +25,23 @@ class _Address(int):
     words: Any
 
 
+def _named(members: Any) -> dict[str, Any]:
+    return members._asdict() if isinstance(members, tuple) else vars(members)  # type: ignore[attr-defined, no-any-return]
+
+
 def _words(members: Any) -> list[int]:
     words: list[int] = []
     for member in members:
         if isinstance(member, np.ndarray):
             words += member.ctypes.data if member.size else 0, *member.shape
         else:
-            words += _words(member) if isinstance(member, tuple) else [member]
+            words += [member] if isinstance(member, int) else _words(_named(member).values())
     return words
 
 
 def by_address(members: Any) -> Any:
-    """What a kernel takes for a named tuple of contiguous arrays, integers and such tuples."""
-    words = array("q", _words(members))
+    """What a kernel takes for an object made of contiguous arrays, integers and such objects."""
+    words = array("q", _words([members]))
     address = _Address(words.buffer_info()[0])
     address.members, address.words = members, words
     return address
@@ -49,7 +53,7 @@ class _Members(types.Type):
         self.places: dict[str, tuple[int, Any]] = {}
         """Each member's first word, and its type."""
         word = 0
-        for name, member in example._asdict().items():
+        for name, member in _named(example).items():
             self.places[name] = word, _type_of(member)
             word += len(_words([member]))
 
@@ -60,7 +64,7 @@ _TYPES: dict[type, _Members] = {}
 def _type_of(member: Any) -> Any:
     if isinstance(member, np.ndarray):
         return types.Array(numba.from_dtype(member.dtype), member.ndim, "C")
-    if not isinstance(member, tuple):
+    if isinstance(member, int):
         return types.intp
     if type(member) not in _TYPES:
         _TYPES[type(member)] = _Members(member)
@@ -103,10 +107,8 @@ def _read_member(target: Any, builder: Any, kind: _Members, address: Any, name: 
     strides = [cgutils.intp_t(target.get_abi_sizeof(item))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(length, strides[0]))
-    view, data = (
-        target.make_array(member)(target, builder),
-        builder.inttoptr(word(0), item.as_pointer()),
-    )
+    data = builder.inttoptr(word(0), item.as_pointer())
+    view = target.make_array(member)(target, builder)
     return populate_array(view, data, shape, strides, strides[-1], None)._getvalue()
 
 

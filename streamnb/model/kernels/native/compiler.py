@@ -5,16 +5,8 @@ import gc
 from typing import Any
 
 from numba import types
-from numba.core import (
-    codegen,
-    compiler,
-    compiler_machinery,
-    config,
-    ir,
-    registry,
-    typed_passes,
-    untyped_passes,
-)
+from numba.core import codegen, compiler, compiler_machinery, config, ir, registry, typed_passes
+from numba.core.untyped_passes import InlineClosureLikes
 
 _register_pass: Any = compiler_machinery.register_pass
 
@@ -48,7 +40,7 @@ class EntryCompiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_IndexFromStart, typed_passes.InlineOverloads)
-        unused = typed_passes.NopythonRewrites, untyped_passes.InlineClosureLikes
+        unused = typed_passes.NopythonRewrites, InlineClosureLikes
         passes.passes = [each for each in passes.passes if each[0] not in unused]
         passes.finalize()
         return [passes]

@@ -16,7 +16,6 @@ Result = TypeVar("Result")
 
 # Without numba's runtime, passing an array costs no reference counting.
 _OPTIONS: dict[str, Any] = {
-    "nopython": True,
     "_nrt": False,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,

@@ -4,6 +4,7 @@
 on quads and on single numbers, and round alike, so a formula is written once for both.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -44,9 +45,7 @@ _FOUR = _Four("four")
 _model = _extend.models.PrimitiveModel
 _extend.register_model(_Four)(lambda models, kind: _model(models, kind, cgutils.intp_t))
 _extend.register_model(_Quad)(
-    lambda models, kind: _model(
-        models, kind, ir.VectorType(models[kind.element].get_value_type(), 4)
-    )
+    lambda known, kind: _model(known, kind, ir.VectorType(known[kind.element].get_value_type(), 4))
 )
 
 
@@ -197,6 +196,12 @@ from_bits = intrinsic(lambda context, quad: _reinterpret(quad, _FLOATS))
 @also_in_kernels
 def whole_quads(count: int) -> int:
     return (count + 3) & -4
+
+
+def for_quads(*shape: int, dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, with memory behind them for a quad to start at the last."""
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64 + 24, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 @inlined

@@ -7,9 +7,10 @@ heavier words are listed and corrected one by one.
 
 import math
 
-from streamnb.model.kernels.layout import POWERS, Absences, Array, Record, State, Vocabulary
+from streamnb.model.kernels.layout import POWERS, Array, Record
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.native.jit import inlined, kernel
+from streamnb.model.kernels.state import State
 
 _HEAVY = 1 / 32
 
@@ -24,31 +25,30 @@ def _add_powers(powers: Array, before: float, after: float) -> None:
 
 
 @inlined
-def _is_heavy(a: Absences, counts: Array, field: int, slot: int, label: int) -> bool:
-    return bool(counts[slot, label] > _HEAVY * a.documents[field, label])
+def _is_heavy(state: State, field: int, slot: int, label: int) -> bool:
+    return bool(state.counts[slot, label] > _HEAVY * state.absences.documents[field, label])
 
 
 @kernel
-def _prune(a: Absences, values: Array, counts: Array, s: Record) -> None:
-    kept = 0
+def _prune(state: State, s: Record) -> None:
+    a, values, kept = state.absences, state.vocabulary.values, 0
     for slot in a.heavy[: s.heavy]:
         value = values[slot]
         value.heavy = False
         for label in range(s.classes if value.field >= 0 else 0):
-            value.heavy |= _is_heavy(a, counts, value.field, slot, label)
+            value.heavy |= _is_heavy(state, value.field, slot, label)
         a.heavy[kept] = slot
         kept += value.heavy
     s.heavy = s.heavy_after_pruning = kept
 
 
 @kernel
-def list_if_heavy(
-    a: Absences, values: Array, counts: Array, s: Record, slot: int, label: int
-) -> None:
-    if values[slot].heavy or not _is_heavy(a, counts, values[slot].field, slot, label):
+def list_if_heavy(state: State, s: Record, slot: int, label: int) -> None:
+    a, values = state.absences, state.vocabulary.values
+    if values[slot].heavy or not _is_heavy(state, values[slot].field, slot, label):
         return
     if s.heavy > 2 * s.heavy_after_pruning + 64:
-        _prune(a, values, counts, s)
+        _prune(state, s)
     i = s.heavy
     while i and a.heavy[i - 1] > slot:  # In order, so that sums do not depend on the list's past.
         a.heavy[i] = a.heavy[i - 1]
@@ -60,7 +60,7 @@ def list_if_heavy(
 @kernel
 def count_documents(state: State, s: Record, row: LoadedRow, w: float) -> None:
     """Note the row's texts, and count their words."""
-    a, v, counts, label = state.absences, state.vocabulary, state.counts.values, row.label
+    a, v, counts, label = state.absences, state.vocabulary, state.counts, row.label
     for span in row.spans:
         if v.fields[span.field].is_text:
             a.documents[span.field, label] += w
@@ -69,27 +69,28 @@ def count_documents(state: State, s: Record, row: LoadedRow, w: float) -> None:
                 if cell.slot >= 0:
                     before = counts[cell.slot, label]
                     counts[cell.slot, label] += w
-                    state.counts.totals[span.field, label] += w
+                    state.totals[span.field, label] += w
                     _add_powers(a.powers[span.field, label], before, before + w)
-                    list_if_heavy(a, v.values, counts, s, cell.slot, label)
+                    list_if_heavy(state, s, cell.slot, label)
 
 
 @kernel
-def recount_powers(a: Absences, v: Vocabulary, counts: Array, s: Record, label: int) -> None:
+def recount_powers(state: State, s: Record, label: int) -> None:
     """Start a class's sums afresh after counts went down. Subtracting eighth powers cancels."""
+    a, v, counts = state.absences, state.vocabulary, state.counts
     a.powers[:, label].fill(0.0)
     a.cached[:, label].fill(0.0)
     for slot in range(s.slots):
         field = v.values[slot].field
         if field >= 0 and v.fields[field].is_text and counts[slot, label]:
             _add_powers(a.powers[field, label], 0.0, counts[slot, label])
-            list_if_heavy(a, v.values, counts, s, slot, label)
+            list_if_heavy(state, s, slot, label)
 
 
 @kernel
 def add_absences(state: State, s: Record, field: int, scores: Array) -> None:
     """Add each class's log probability of a text with no known word."""
-    a, v, counts = state.absences, state.vocabulary, state.counts.values
+    a, v, counts = state.absences, state.vocabulary, state.counts
     alpha = s.alpha * s.scale
     for label in range(len(scores)):
         documents, cached = a.documents[field, label], a.cached[field, label]
@@ -99,7 +100,7 @@ def add_absences(state: State, s: Record, field: int, scores: Array) -> None:
             for k in range(POWERS, 0, -1):
                 total = (total - a.powers[field, label, k - 1] / k) / m
             for slot in a.heavy[: s.heavy]:
-                if v.values[slot].field == field and _is_heavy(a, counts, field, slot, label):
+                if v.values[slot].field == field and _is_heavy(state, field, slot, label):
                     n, series = counts[slot, label], 0.0
                     for k in range(POWERS, 0, -1):
                         series = (series + 1 / k) * n / m

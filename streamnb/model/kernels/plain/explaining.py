@@ -3,20 +3,21 @@
 import math
 
 from streamnb.model.kernels.counting import event_model, set_factors
-from streamnb.model.kernels.layout import BERNOULLI, FIRST_NUMBER, PRIOR, State
+from streamnb.model.kernels.layout import BERNOULLI, FIRST_NUMBER, PRIOR
 from streamnb.model.kernels.loading import assign_owners, read_record
 from streamnb.model.kernels.native.jit import entry
 from streamnb.model.kernels.native.memory import address_of
 from streamnb.model.kernels.plain.bernoulli import add_absences
 from streamnb.model.kernels.plain.gaussian import add_gaussian
 from streamnb.model.kernels.scoring import set_priors, vectors_at
+from streamnb.model.kernels.state import State
 
 
 @entry
 def list_terms(state: State, record: bytes) -> None:
-    """Fill `work.contributions` for the row just scored, as the weighted model does anyway."""
-    s, contributions = state.scalars[0], state.work.contributions
-    row, priors = read_record(state, s, address_of(record)), vectors_at(state, 0, s.classes)
+    """Fill `scratch.contributions` for the row just scored, as the weighted model does anyway."""
+    s, contributions = state.scalars[0], state.scratch.contributions
+    row, priors = read_record(state, address_of(record)), vectors_at(state, 0, s.classes)
     assign_owners(contributions, row, s.classes)
     set_priors(state, s, priors)
     for c in range(s.classes):

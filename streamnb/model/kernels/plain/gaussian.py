@@ -4,22 +4,14 @@ import math
 from typing import NamedTuple
 
 from streamnb.model.kernels.elementary import split
-from streamnb.model.kernels.layout import LANES, Array, Gaussians, Record
+from streamnb.model.kernels.layout import LANES, Array, Record
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
 from streamnb.model.kernels.moments import EPSILON, pool, starts_quad
+from streamnb.model.kernels.native import simd
 from streamnb.model.kernels.native.jit import inlined, kernel
 from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import (
-    Index,
-    Numbers,
-    below,
-    every,
-    four,
-    largest,
-    spread,
-    sqrt,
-    where,
-)
+from streamnb.model.kernels.native.simd import Numbers, below, every, four, spread, sqrt, where
+from streamnb.model.kernels.state import Gaussians
 
 _LOG_ROOT_TAU, _LOG_TWO = 0.5 * math.log(math.tau), math.log(2)
 LANES_PER_CHECK = 256  # Each factor is below 2, so that their product cannot overflow.
@@ -114,7 +106,7 @@ def refresh_curves(g: Gaussians, s: Record, lanes: Array) -> None:
 
 
 @inlined
-def _curve(curves: Record, j: Index) -> Curve:
+def _curve(curves: Record, j: simd.Index) -> Curve:
     return Curve(curves.mean[j], curves.sharpness[j], curves.peak_factor[j], curves.peak_log[j])
 
 
@@ -149,7 +141,7 @@ def add_gaussians(
         for c in range(0, len(each.logs), 4):
             j = four(c)
             spare.logs[j], spare.factors[j] = densities(g.curves[c >> 2], some_lanes, some_numbers)
-        if largest(spare.logs) > FAR:
+        if simd.largest(spare.logs) > FAR:
             for c in range(0, len(each.logs), 4):
                 each.logs[four(c)] += spare.logs[four(c)]
                 each.factors[four(c)] *= spare.factors[four(c)]

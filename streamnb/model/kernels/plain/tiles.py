@@ -7,17 +7,7 @@ overlap. It stops at a row that needs care: a new class or value, a far number, 
 import numpy as np
 
 from streamnb.model.kernels.counting import frequencies
-from streamnb.model.kernels.layout import (
-    LEARN,
-    PREDICT,
-    TILE,
-    Array,
-    Record,
-    Scores,
-    State,
-    Table,
-    Vocabulary,
-)
+from streamnb.model.kernels.layout import LEARN, PREDICT, TILE, Array, Record, Scores, Table
 from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out
 from streamnb.model.kernels.loading import bounds_of, entry_of, weight_of
 from streamnb.model.kernels.moments import add_columns, add_numbers
@@ -26,6 +16,7 @@ from streamnb.model.kernels.native.memory import array_at, part
 from streamnb.model.kernels.native.simd import below, four, larger, spread, top, where, whole_quads
 from streamnb.model.kernels.plain.gaussian import FAR, LANES_PER_CHECK, densities, refresh_curves
 from streamnb.model.kernels.scoring import answer, set_priors, vectors_at
+from streamnb.model.kernels.state import State, Vocabulary
 from streamnb.model.kernels.vocabulary import AS_IS, find, key_of
 
 _FIRST_TILE = 4  # Tiles grow, so that little is looked up in vain.
@@ -72,9 +63,9 @@ def _look_up(
 @inlined
 def _score(state: State, s: Record, table: Table, numbers: Array, r: int, priors: Array) -> bool:
     """Leave what `even_out` would in the tile. Gives False if the row needs care."""
-    counts, totals = state.counts.values, state.counts.totals
-    tile, alpha, fields = state.scratch.tile, s.alpha * s.scale, state.vocabulary.fields
-    slots, strings = tile.slots, table.strings
+    counts, totals = state.counts, state.totals
+    scratch, alpha, fields = state.scratch, s.alpha * s.scale, state.vocabulary.fields
+    slots, strings = scratch.tile_slots, table.strings
     at, peaks, all_in_range = r * whole_quads(len(priors)), spread(-np.inf), True
     for c in range(0, len(priors), 4):
         j, used = four(c), below(c, len(priors))
@@ -88,9 +79,9 @@ def _score(state: State, s: Record, table: Table, numbers: Array, r: int, priors
                 factors *= frequencies(counts[slot][j], totals[field][j], alpha, distinct)
         factors, peaks = where(used, factors, 1.0), larger(logs, peaks)
         all_in_range &= in_range(factors)  # Frequencies only shrink it, so it was all the way.
-        tile.logs[four(at + c)], tile.factors[four(at + c)] = logs, factors
+        scratch.tile_logs[four(at + c)], scratch.tile_factors[four(at + c)] = logs, factors
     for c in range(0, len(priors), 4):
-        tile.logs[four(at + c)] -= top(peaks)
+        scratch.tile_logs[four(at + c)] -= top(peaks)
     return all_in_range and top(peaks) > FAR
 
 
@@ -102,10 +93,10 @@ def _prepare(state: State, s: Record, table: Table, priors: Likelihoods) -> None
 
 @inlined
 def _count(state: State, table: Table, r: int, label: int, w: float) -> None:
-    counts, totals = state.counts.values, state.counts.totals
+    counts, totals = state.counts, state.totals
     state.class_weights[label] += w
     for i in range(len(table.strings)):
-        slot = state.scratch.tile.slots[i, r]
+        slot = state.scratch.tile_slots[i, r]
         if slot >= 0:
             counts[slot, label] += w
             totals[table.strings[i].field, label] += w
@@ -115,9 +106,8 @@ def _count(state: State, table: Table, r: int, label: int, w: float) -> None:
 def _learn_tile(state: State, s: Record, table: Table, rows: int) -> int:
     first, done = s.row, 0
     while done < rows and table.labels[first + done] < s.classes:
-        _count(
-            state, table, done, int64(table.labels[first + done]), weight_of(table, first + done)
-        )
+        row = first + done
+        _count(state, table, done, int64(table.labels[row]), weight_of(table, row))
         done += 1
     add_columns(state.gaussians, table, first, first + done)
     s.era += 1
@@ -147,10 +137,10 @@ def _score_tile(
     state: State, s: Record, table: Table, rows: int, classes: int, steps: int, out: Scores
 ) -> int:
     done = _go_through(state, s, table, rows, classes, steps)
-    tile, first, width = state.scratch.tile, s.row, whole_quads(classes)
-    multiply_out(Likelihoods(part(tile.logs, 0, done * width), tile.factors))
+    scratch, first, width = state.scratch, s.row, whole_quads(classes)
+    multiply_out(Likelihoods(part(scratch.tile_logs, 0, done * width), scratch.tile_factors))
     for r in range(done):
-        likelihoods = part(tile.factors, r * width, r * width + classes)
+        likelihoods = part(scratch.tile_factors, r * width, r * width + classes)
         out.choices[first + r] = answer(state, s, likelihoods, out.values[first + r])
     return done
 
@@ -163,7 +153,7 @@ def run_tiles(state: State, table: Table, out: Scores, start: int, stop: int, st
     while s.row < stop and _fits_tiles(state, s, table, steps):
         rows = wanted = min(size, stop - s.row)
         for i in range(len(table.strings)):
-            column, slots = table.strings[i], part(scratch.tile.slots[i], 0, rows)
+            column, slots = table.strings[i], part(scratch.tile_slots[i], 0, rows)
             known = part(table.known, column.first_known, len(table.known))
             seen = _look_up(state.vocabulary, s.salt, column, known, table.first + s.row, slots)
             rows = seen if steps & LEARN or len(out.unseen) else rows

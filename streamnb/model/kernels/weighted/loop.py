@@ -3,12 +3,13 @@
 import math
 
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import LEARN, PREDICT, PRIOR, Record, Scores, State
+from streamnb.model.kernels.layout import LEARN, PREDICT, PRIOR, Record, Scores
 from streamnb.model.kernels.likelihoods import Likelihoods
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.loop import compile_loop, count_documents_and_fade, count_row, extend
+from streamnb.model.kernels.loop import compile_loop, count_row, extend, finish_row
 from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.kernels.scoring import finish_scores, start_scores, vectors_at
+from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.step import step
 from streamnb.model.kernels.weighted.terms import Extent, weigh
 
@@ -21,7 +22,7 @@ def _adopt_scores(state: State, s: Record, each: Likelihoods) -> None:
         shift = math.log(each.factors[c] / work.prior[c]) if s.fixed_priors else 0.0
         shift = shift if state.class_weights[c] else -math.inf
         each.logs[c], each.factors[c] = work.scores[c] + shift, 1.0
-        work.contributions[PRIOR, c] += shift
+        state.scratch.contributions[PRIOR, c] += shift
 
 
 @inlined
@@ -35,9 +36,9 @@ def _visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> 
         w = row.weight * scale_at(s, s.clock + 1)
         if extend(s, row):
             extent = weigh(state, s, row)
-        step(state.weights, state.work, row, extent, s.classes, w)
+        step(state, row, extent, s.classes, w)
         count_row(state, s, row, w)
-        count_documents_and_fade(state, s, row, w)
+        finish_row(state, s, row, w)
 
 
 loop = compile_loop("weighted_loop", _visit)

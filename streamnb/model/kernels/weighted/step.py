@@ -2,25 +2,13 @@
 
 import math
 
-from streamnb.model.kernels.layout import (
-    ANCHORS,
-    BIN_CELLS,
-    COUNT,
-    FIRST_PAIR,
-    PAIR_CELLS,
-    PAIRS,
-    RECENT,
-    SCORE,
-    SQUARES,
-    TOUCHED,
-    Array,
-    Weights,
-    Work,
-)
+from streamnb.model.kernels import layout
+from streamnb.model.kernels.layout import BIN_CELLS, PAIR_CELLS, PAIRS, RECENT, SCORE, Array
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.native.jit import inlined, int64, kernel
 from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.native.simd import Numbers, four, sqrt
+from streamnb.model.kernels.state import State, Weights, Work
 from streamnb.model.kernels.weighted.terms import Extent
 
 _BORN = 2
@@ -72,12 +60,13 @@ def _add_anchor(w: Weights, lane: int, x: float) -> None:
 
 
 @inlined
-def _credit_pairs(w: Weights, work: Work, classes: int, importance: float) -> None:
+def _credit_pairs(state: State, classes: int, importance: float) -> None:
     """Credit each pair with the rise in log loss without it, to second order."""
+    w, work = state.weights, state.work
     for p in range(PAIRS):
         slope = mean = square = 0.0
         for c in range(classes):
-            share = work.contributions[FIRST_PAIR + p, c]
+            share = state.scratch.contributions[layout.FIRST_PAIR + p, c]
             slope += work.error[c] * share
             mean += work.proba[c] * share
             square += work.proba[c] * share * share
@@ -113,9 +102,9 @@ def _replace_pair(w: Weights, present: Array, classes: int) -> None:
             w.gains[worst] = w.terms[worst, 0] = w.terms[worst, 1] = 0.0
             for cell in range(BIN_CELLS + worst * PAIR_CELLS, BIN_CELLS + (worst + 1) * PAIR_CELLS):
                 # With two classes, clearing costs less than a test that cannot be foreseen.
-                for c in range(classes if classes == 2 or w.usage[cell, TOUCHED] else 0):
+                for c in range(classes if classes == 2 or w.usage[cell, layout.TOUCHED] else 0):
                     w.cells[cell, c, SCORE] = 0.0
-                w.usage[cell, SQUARES] = w.usage[cell, TOUCHED] = 0.0
+                w.usage[cell, layout.SQUARES] = w.usage[cell, layout.TOUCHED] = 0.0
             return
 
 
@@ -148,8 +137,8 @@ def _step_cells(
     for i in range(extent.visits):
         visit = work.visits[i]
         usage = w.usage[visit.cell]
-        usage[TOUCHED], work.steps[0, i] = 1.0, visit.rate * extent.scale * visit.x
-        work.steps[1, i] = _add_square(usage, SQUARES, visit.x * visit.x * size)
+        usage[layout.TOUCHED], work.steps[0, i] = 1.0, visit.rate * extent.scale * visit.x
+        work.steps[1, i] = _add_square(usage, layout.SQUARES, visit.x * visit.x * size)
     _damp_all(work.steps, extent.visits)
     for i in range(extent.visits):
         visit, rate = work.visits[i], work.steps[0, i]
@@ -160,13 +149,12 @@ def _step_cells(
             for c in range(len(error)):
                 cell[c, RECENT] = _RECENT_KEEP * cell[c, RECENT] + error[c]
             if visit.cell < BIN_CELLS:
-                cell[label, COUNT] += weight
+                cell[label, layout.COUNT] += weight
 
 
 @inlined
-def _step(
-    w: Weights, work: Work, row: LoadedRow, extent: Extent, classes: int, stored_weight: float
-) -> None:
+def _step(state: State, row: LoadedRow, extent: Extent, classes: int, stored_weight: float) -> None:
+    w, work = state.weights, state.work
     w.clock[_STEPS] += 1
     # Relative to the geometric mean and capped, so that one heavy row cannot stop the learning.
     w.log_weight[0] += (math.log(row.weight) - w.log_weight[0]) / w.clock[_STEPS]
@@ -182,25 +170,20 @@ def _step(
     for i in range(len(row.lanes)):
         lane, x = row.lanes[i], row.numbers[i]
         if x == x:
+            z = work.features[2 * lane].z
             for c in range(classes):
-                _adagrad(
-                    w.slopes[lane, c],
-                    work.features[2 * lane].z * error[c],
-                    _SLOPE_RATE * extent.scale,
-                )
-            if w.anchored[lane] < ANCHORS:
+                _adagrad(w.slopes[lane, c], z * error[c], _SLOPE_RATE * extent.scale)
+            if w.anchored[lane] < layout.ANCHORS:
                 _add_anchor(w, lane, x)
     if extent.features > 1:
-        _credit_pairs(w, work, classes, importance)
+        _credit_pairs(state, classes, importance)
         if w.clock[_STEPS] % _REVIEW_ROWS == 0 or w.clock[_STEPS] <= PAIRS + 1:
             _replace_pair(w, work.present[: extent.features], classes)
 
 
 @kernel
-def step(
-    w: Weights, work: Work, row: LoadedRow, extent: Extent, classes: int, stored_weight: float
-) -> None:
+def step(state: State, row: LoadedRow, extent: Extent, classes: int, stored_weight: float) -> None:
     if classes == 2:
-        _step(w, work, row, extent, int64(2), stored_weight)
+        _step(state, row, extent, int64(2), stored_weight)
     else:
-        _step(w, work, row, extent, classes, stored_weight)
+        _step(state, row, extent, classes, stored_weight)

@@ -10,37 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model.kernels.counting import total
+from streamnb.model.kernels import layout
 from streamnb.model.kernels.elementary import log
-from streamnb.model.kernels.layout import (
-    ANCHORS,
-    BIN_CELLS,
-    COUNT,
-    FIRST_NUMBER,
-    FIRST_PAIR,
-    FIRST_SLOT_CELL,
-    LANES,
-    PAIR_CELLS,
-    PAIRS,
-    PRIOR,
-    RECENT,
-    SCORE,
-    TERMS_PER_FEATURE,
-    Array,
-    Record,
-    State,
-    Weights,
-    Work,
-)
-from streamnb.model.kernels.likelihoods import Likelihoods, normalise
+from streamnb.model.kernels.layout import ANCHORS, FIRST_SLOT_CELL, PAIRS, SCORE, Array, Record
+from streamnb.model.kernels.likelihoods import Likelihoods, divide, even_out, multiply_out
 from streamnb.model.kernels.loading import LoadedRow, assign_owners
 from streamnb.model.kernels.native.jit import inlined, int64, kernel
 from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import four, sqrt, where
+from streamnb.model.kernels.native.simd import four, sqrt, summed, where
 from streamnb.model.kernels.plain.gaussian import pooled
+from streamnb.model.kernels.state import State, Weights, Work
 from streamnb.model.kernels.vocabulary import AS_IS, digest
 
-_COARSE, _FINE, _DRIFT, _GAUSSIAN = range(TERMS_PER_FEATURE)
+_COARSE, _FINE, _DRIFT, _GAUSSIAN = range(layout.TERMS_PER_FEATURE)
 
 _BINS_PER_SPREAD = 1.5, 24.0
 _PAIR_BINS_PER_SPREAD = 1.0, 3.0
@@ -95,7 +77,7 @@ def _put_ratio(work: Work, classes: int, n: int, c: int, value: float, first: fl
 
 @inlined
 def _weight_of(feature: int, term: int) -> int:
-    return PAIRS + feature * TERMS_PER_FEATURE + term
+    return PAIRS + feature * layout.TERMS_PER_FEATURE + term
 
 
 @inlined
@@ -104,13 +86,13 @@ def visit_bins(w: Weights, work: Work, m: int, lane: int, x: float) -> int:
     keys, anchors = work.features[2 * lane].keys, w.anchors[lane]
     if w.anchored[lane] < ANCHORS:  # Until then each value is its own bin. Adding 0 mends -0.0.
         keys[0] = keys[1] = key = _mix(lane, _mix(0, np.float64(x + 0.0).view(np.int64)))  # type: ignore[arg-type]
-        return _put_visit(work, m, key & (BIN_CELLS - 1), 1.0, _CELL_RATE)
+        return _put_visit(work, m, key & (layout.BIN_CELLS - 1), 1.0, _CELL_RATE)
     u = 2 * (x - anchors[6]) / (anchors[9] - anchors[2])
     if not abs(u) <= 2:  # Bins widen in the tails, so that any range needs few of them.
         u = math.copysign(2 + 2 * math.log(abs(u) / 2 if abs(u) < 1e300 else 1e300), u)
     for level in range(2):  # The odd shift keeps round values off the edges.
         key = 2 * math.floor(u * _BINS_PER_SPREAD[level] + 0.377) + level
-        m = _put_visit(work, m, _mix(lane, key) & (BIN_CELLS - 1), 1.0, _CELL_RATE)
+        m = _put_visit(work, m, _mix(lane, key) & (layout.BIN_CELLS - 1), 1.0, _CELL_RATE)
         keys[level] = 2 * math.floor(u * _PAIR_BINS_PER_SPREAD[level] + 0.377) + level
     return m
 
@@ -137,10 +119,10 @@ def _add_gaussian(
     if not unit:
         return n
     work.features[2 * lane].z = z = min(max((x - mean) * unit, -_Z_CLIP), _Z_CLIP)
-    evidence, contributions = work.evidence[n], work.contributions[owner]
+    evidence, contributions = work.evidence[n], state.scratch.contributions[owner]
     smoothing, first = _GAUSSIAN_SMOOTHING * s.scale, 1.0
     for c in range(classes):
-        m, j = moments[lane // LANES, c], lane & (LANES - 1)
+        m, j = moments[lane // layout.LANES, c], lane & (layout.LANES - 1)
         gap = min(abs(x - (m.mean[j] if m.n[j] > 0 else mean)) * unit, 1e50)
         precision = (m.n[j] + smoothing) / (m.m2[j] * unit * unit + smoothing)
         first = _put_ratio(work, classes, n, c, precision, first)
@@ -150,19 +132,11 @@ def _add_gaussian(
 
 
 @inlined
-def _add_tables(
-    state: State,
-    s: Record,
-    classes: int,
-    n: int,
-    visits: Array,
-    feature: int,
-    owner: int,
-    start: float,
-) -> int:
+def _add_tables(state: State, classes: int, n: int, visits: Array, feature: int, owner: int) -> int:
     """The terms of a feature's cells: what the counts of each add to those of the one before."""
-    work, smoothing, first = state.work, _SMOOTHING * s.scale, 1.0
-    drift, contributions, parent = work.evidence[n], work.contributions[owner], work.parent
+    work, smoothing, first = state.work, _SMOOTHING * state.scalars[0].scale, 1.0
+    start = _CATEGORY_START if feature % 2 else 0.0
+    drift, contributions, parent = work.evidence[n], state.scratch.contributions[owner], work.parent
     for c in range(classes):
         parent[c], drift[c] = work.prior[c], 0.0
         _put_ratio(work, classes, n, c, 1.0, 1.0)
@@ -171,9 +145,9 @@ def _add_tables(
         cell, evidence, seen = state.weights.cells[visits[level].cell], work.evidence[n], smoothing
         slot = int64(visits[level].cell) - FIRST_SLOT_CELL
         for c in range(classes):
-            evidence[c] = state.counts.values[slot, c] if slot >= 0 else cell[c, COUNT]
+            evidence[c] = state.counts[slot, c] if slot >= 0 else cell[c, layout.COUNT]
             seen += evidence[c]
-            drift[c] += _RECENT_SCALE * cell[c, RECENT]
+            drift[c] += _RECENT_SCALE * cell[c, layout.RECENT]
             contributions[c] += cell[c, SCORE]
         for c in range(classes):
             lift = (evidence[c] + smoothing * parent[c]) / (seen * parent[c])
@@ -192,7 +166,7 @@ def _add_logs(work: Work, classes: int, terms: int) -> None:
         evidence, peak = work.evidence[n], -math.inf
         for c in range(1, classes):
             evidence[c] += work.ratios[n * (classes - 1) + c - 1]
-        if (work.terms[n].weight - PAIRS) % TERMS_PER_FEATURE == _GAUSSIAN:
+        if (work.terms[n].weight - PAIRS) % layout.TERMS_PER_FEATURE == _GAUSSIAN:
             for c in range(classes):
                 peak = max(peak, evidence[c])
             for c in range(classes):
@@ -215,16 +189,18 @@ def _add_pairs(
         if a == b or not (_is_present(work, a, features) and _is_present(work, b, features)):
             continue
         first, second, evidence = work.features[a], work.features[b], work.evidence[n]
-        base, x = BIN_CELLS + p * PAIR_CELLS, first.z * second.z
+        base, x = layout.BIN_CELLS + p * layout.PAIR_CELLS, first.z * second.z
         m = _put_visit(work, m, base, x, _PAIR_RATE)
         for c in range(classes):
             evidence[c] = x * w.cells[base, c, SCORE]
         for level in range(2):
-            cell = base + max(1, _mix(first.keys[level], second.keys[level]) & (PAIR_CELLS - 1))
+            cell = base + max(
+                1, _mix(first.keys[level], second.keys[level]) & (layout.PAIR_CELLS - 1)
+            )
             m = _put_visit(work, m, cell, 1.0, _PAIR_RATE)
             for c in range(classes):
                 evidence[c] += w.cells[cell, c, SCORE]
-        n = _put_term(work, n, p, FIRST_PAIR + p, _PAIR_START)
+        n = _put_term(work, n, p, layout.FIRST_PAIR + p, _PAIR_START)
     return n, m
 
 
@@ -233,7 +209,7 @@ def _add_words(
     state: State, s: Record, classes: int, row: LoadedRow, n: int, m: int, scale: float
 ) -> tuple[int, int]:
     """Each distinct word's multinomial term and learned score, damped in long texts."""
-    work, counts, totals, known = state.work, state.counts.values, state.counts.totals, 0
+    work, totals, known = state.work, state.totals, 0
     for span in row.spans:
         for cell in part(row.cells, span.first, span.stop):
             known += cell.slot >= 0 and state.vocabulary.fields[span.field].is_text
@@ -241,25 +217,18 @@ def _add_words(
     for span in row.spans[: len(row.spans) if known else 0]:
         if not state.vocabulary.fields[span.field].is_text:
             continue
-        mass = total(totals[span.field, :classes]) / s.scale + classes
+        mass = summed(totals[span.field, :classes]) / s.scale + classes
+        weight = _weight_of(2 * span.field + 1, 0)
         for cell in part(row.cells, span.first, span.stop):
             if cell.slot >= 0:
-                evidence, contributions = work.evidence[n], work.contributions[cell.owner]
-                m = _put_visit(work, m, FIRST_SLOT_CELL + cell.slot, x, _WORD_RATE / scale)
+                at, counts = FIRST_SLOT_CELL + cell.slot, state.counts[cell.slot]
+                evidence, contributions = work.evidence[n], state.scratch.contributions[cell.owner]
+                m = _put_visit(work, m, at, x, _WORD_RATE / scale)
                 for c in range(classes):
-                    contributions[c] = (
-                        x * state.weights.cells[FIRST_SLOT_CELL + cell.slot, c, SCORE]
-                    )
-                    lift = (
-                        counts[cell.slot, c]
-                        / s.scale
-                        * mass
-                        / (totals[span.field, c] / s.scale + 1)
-                    )
+                    contributions[c] = x * state.weights.cells[at, c, SCORE]
+                    lift = counts[c] / s.scale * mass / (totals[span.field, c] / s.scale + 1)
                     evidence[c] = x * math.log1p(lift) if lift > 0 else 0.0
-                n = _put_term(
-                    work, n, _weight_of(2 * span.field + 1, 0), cell.owner, _WORD_START / scale
-                )
+                n = _put_term(work, n, weight, cell.owner, _WORD_START / scale)
     return n, m
 
 
@@ -275,26 +244,17 @@ def _add_features(state: State, s: Record, classes: int, row: LoadedRow) -> tupl
     work, n, m, features = state.work, 0, 0, 0
     _pool_lanes(state.gaussians.moments, work, row.lanes, classes)
     for i in range(len(row.lanes)):
-        lane, x, owner, first = int64(row.lanes[i]), row.numbers[i], FIRST_NUMBER + i, m
+        lane, x, owner, first = int64(row.lanes[i]), row.numbers[i], layout.FIRST_NUMBER + i, m
         if x == x and lane < s.lanes:
             m = visit_bins(state.weights, work, m, lane, x)
             n = _add_gaussian(state, s, classes, n, lane, x, owner)
-            n = _add_tables(state, s, classes, n, part(work.visits, first, m), 2 * lane, owner, 0.0)
+            n = _add_tables(state, classes, n, part(work.visits, first, m), 2 * lane, owner)
             features = _note_present(work, 2 * lane, features)
     for span in row.spans:
         if not state.vocabulary.fields[span.field].is_text and row.cells[span.first].slot >= 0:
             cell, feature = row.cells[span.first], 2 * span.field + 1
             m = _put_visit(work, m, FIRST_SLOT_CELL + cell.slot, 1.0, _CELL_RATE)
-            n = _add_tables(
-                state,
-                s,
-                classes,
-                n,
-                part(work.visits, m - 1, m),
-                feature,
-                cell.owner,
-                _CATEGORY_START,
-            )
+            n = _add_tables(state, classes, n, part(work.visits, m - 1, m), feature, cell.owner)
             noted, value = work.features[feature], state.vocabulary.values[cell.slot]
             key = digest(0, state.vocabulary.text, value.start, value.start + value.length, AS_IS)
             noted.keys[0] = noted.keys[1] = int64(key)
@@ -306,35 +266,34 @@ def _add_features(state: State, s: Record, classes: int, row: LoadedRow) -> tupl
 
 @inlined
 def _weigh(state: State, s: Record, classes: int, row: LoadedRow) -> Extent:
-    """Fill `work.contributions`, their sum `work.scores`, and its softmax `work.proba`."""
-    w, work = state.weights, state.work
-    owners, mass = assign_owners(work.contributions, row, classes), 0.0
+    """Fill `scratch.contributions`, their sum `work.scores`, and its softmax `work.proba`."""
+    w, work, contributions = state.weights, state.work, state.scratch.contributions
+    owners, mass = assign_owners(contributions, row, classes), 0.0
     for c in range(classes):
         mass += state.class_weights[c] + s.scale
     for c in range(classes):
         work.prior[c] = (state.class_weights[c] + s.scale) / mass
-        work.contributions[PRIOR, c] = math.log(work.prior[c])
+        contributions[layout.PRIOR, c] = math.log(work.prior[c])
     n, counted_visits, features = _add_features(state, s, classes, row)
     scale = 1 / math.sqrt(max(features, 1))
     n, m = _add_pairs(w, work, classes, n, counted_visits, features)
     n, m = _add_words(state, s, classes, row, n, m, scale)
     for j in range(n):
         term, evidence = work.terms[j], work.evidence[j]
-        weight, contributions = (
-            scale * term.start + w.terms[term.weight, 0],
-            work.contributions[term.owner],
-        )
+        weight, owned = scale * term.start + w.terms[term.weight, 0], contributions[term.owner]
         for c in range(classes):
-            contributions[c] += weight * evidence[c]
+            owned[c] += weight * evidence[c]
     sharpness, scores = math.exp(w.sharpness[0]), part(work.scores, 0, classes)
     scores.fill(0.0)
     for owner in range(owners):
         for c in range(classes):
-            work.contributions[owner, c] *= sharpness
-            scores[c] += work.contributions[owner, c]
+            contributions[owner, c] *= sharpness
+            scores[c] += contributions[owner, c]
     ones = part(work.parent, 0, classes)
     ones.fill(1.0)
-    normalise(Likelihoods(scores, ones), work.proba)
+    even_out(Likelihoods(scores, ones))
+    multiply_out(Likelihoods(scores, ones))
+    divide(ones, work.proba)
     return Extent(n, m, counted_visits, features, scale)
 
 
