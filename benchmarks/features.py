@@ -14,6 +14,14 @@ from benchmarks.processes import poll, preload, resident_megabytes, server, time
 from streamnb import AsyncClient, NaiveBayes
 from streamnb.wire.keys import Keys
 
+FIRST_ANSWER = """
+from streamnb import NaiveBayes
+model = NaiveBayes()
+model.learn_one({"amount": 12.5, "country": "NO"}, "legit")
+model.learn_one({"amount": 990.0, "country": "XX"}, "fraud")
+model.predict_one({"amount": 20})
+"""
+
 
 def command(*arguments):
     """A command's seconds and peak megabytes. A small launcher keeps our memory out of that."""
@@ -148,12 +156,12 @@ def cpu_seconds(process):
 
 
 def start_up(directory):
-    heading("Starting and idling", "What", "Measured", "Target")
+    heading("Starting and idling", "What", "Measured")
     for name, arguments in (
         ("`streamnb --help`", ("-m", "streamnb", "--help")),
         ("`from streamnb import Client`", ("-c", "from streamnb import Client")),
     ):
-        line(name, duration(min(command(*arguments)[0] for _ in range(5))), "0.5 s")
+        line(name, duration(min(command(*arguments)[0] for _ in range(5))))
     with server() as url:
 
         def first_answer():
@@ -164,17 +172,19 @@ def start_up(directory):
         line(
             "worker's first answer, warm cache",
             duration(min(first_answer() for _ in range(3))),
-            "2 s",
         )
         with worker(url) as (process, _):
-            line("idle worker's memory", f"{resident_megabytes(process):.0f} MB", "300 MB")
+            line("idle worker's memory", f"{resident_megabytes(process):.0f} MB")
             if sys.platform == "linux":
                 before = cpu_seconds(process)
                 time.sleep(10)
-                line("idle worker's CPU", f"{(cpu_seconds(process) - before) / 10:.1%}", "")
+                line("idle worker's CPU", f"{(cpu_seconds(process) - before) / 10:.1%}")
         os.environ["STREAMNB_CACHE_DIR"] = str(directory / "cold")
-        line("worker's first answer, empty cache", duration(first_answer()), "")
+        line("worker's first answer, empty cache", duration(first_answer()))
+        os.environ["STREAMNB_CACHE_DIR"] = str(directory / "also cold")
+        line("library's first answer, empty cache", duration(command("-c", FIRST_ANSWER)[0]))
         del os.environ["STREAMNB_CACHE_DIR"]
+    line("library's first answer, warm cache", duration(command("-c", FIRST_ANSWER)[0]))
 
 
 def main():

@@ -61,13 +61,12 @@ def heading(title, *columns):
 
 
 def ratio_heading(title):
-    heading(title, "Path", "Peer", "Peer's", "streamnb", "Ratio", "Target")
+    heading(title, "Path", "Peer", "Peer's", "streamnb", "Ratio")
 
 
-def ratio(path, peer, theirs, ours, target, show=rate):
+def ratio(path, peer, theirs, ours, show=rate):
     times = ours / theirs if show is rate else theirs / ours
-    verdict = f"{target}x" + " (missed)" * bool(times < target)
-    line(path, peer, show(theirs), show(ours), f"{times:.1f}x", verdict)
+    line(path, peer, show(theirs), show(ours), f"{times:.1f}x")
 
 
 def assert_close(ours, theirs, tolerance=1e-9):

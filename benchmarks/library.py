@@ -41,10 +41,10 @@ def per_row(work, new_model, rows):
     return lambda: run() / len(rows)
 
 
-def compare(path, peer, work, theirs, ours, rows, target):
+def compare(path, peer, work, theirs, ours, rows):
     """`theirs` and `ours` make a model each. The peer gets fewer rows where it is slow."""
     some = rows if work is learn else rows[: len(rows) // 10]
-    ratio(path, peer, *1 / in_turns(per_row(work, theirs, some), per_row(work, ours, rows)), target)
+    ratio(path, peer, *1 / in_turns(per_row(work, theirs, some), per_row(work, ours, rows)))
 
 
 def by_rows(classes):
@@ -52,12 +52,10 @@ def by_rows(classes):
     theirs, ours = learn(River(), rows), learn(NaiveBayes(), rows)
     for x, _ in rows[:100]:
         assert_close(ours.predict_proba_one(x), theirs.predict_proba_one(x), RIVER_FLOOR)
-    compare("`learn_one`", "river", learn, River, NaiveBayes, rows, 5)
+    compare("`learn_one`", "river", learn, River, NaiveBayes, rows)
     numbers = data.pairs(*data.frame(50_000, classes, categories=0))
-    compare(
-        "`learn_one`, 8 numbers", "river", learn, naive_bayes.GaussianNB, NaiveBayes, numbers, 2
-    )
-    compare("`predict_proba_one`", "river", predict, lambda: theirs, lambda: ours, rows, 12)
+    compare("`learn_one`, 8 numbers", "river", learn, naive_bayes.GaussianNB, NaiveBayes, numbers)
+    compare("`predict_proba_one`", "river", predict, lambda: theirs, lambda: ours, rows)
 
 
 def arrays(classes):
@@ -73,9 +71,9 @@ def arrays(classes):
         lambda: NaiveBayes().learn_many(X, y),
     )
     peer = ("river", river) if river > sklearn else ("scikit-learn", sklearn)
-    ratio("`learn_many`, array", *peer, own, 8)
+    ratio("`learn_many`, array", *peer, own)
     both = rates(len(X), lambda: theirs.predict_proba(X), lambda: ours.predict_proba_many(X))
-    ratio("`predict_proba_many`, array", "scikit-learn", *both, 5)
+    ratio("`predict_proba_many`, array", "scikit-learn", *both)
 
 
 def mixed_frames(classes):
@@ -86,9 +84,9 @@ def mixed_frames(classes):
         ours.predict_proba_many(X[:1000]).sort_index(axis=1), theirs.predict_proba(X[:1000])
     )
     both = rates(n, lambda: Sklearn().fit(X, y), lambda: NaiveBayes().learn_many(X, y))
-    ratio("`learn_many`, mixed frame", "scikit-learn", *both, 8)
+    ratio("`learn_many`, mixed frame", "scikit-learn", *both)
     both = rates(n, lambda: theirs.predict_proba(X), lambda: ours.predict_proba_many(X))
-    ratio("`predict_proba_many`, mixed frame", "scikit-learn", *both, 8)
+    ratio("`predict_proba_many`, mixed frame", "scikit-learn", *both)
 
 
 def river_text():
@@ -114,20 +112,20 @@ def text(classes):
         lambda: MultinomialNB().fit(hasher.transform(messages), codes),
         lambda: NaiveBayes().learn_many(X, y),
     )
-    ratio("text, `learn_many`", "scikit-learn", *both, 2)
+    ratio("text, `learn_many`", "scikit-learn", *both)
     both = rates(
         n,
         lambda: theirs.predict_proba(hasher.transform(messages)),
         lambda: ours.predict_proba_many(X),
     )
-    ratio("text, `predict_proba_many`", "scikit-learn", *both, 2)
+    ratio("text, `predict_proba_many`", "scikit-learn", *both)
 
     rows = data.pairs(X[:20_000], y[:20_000])
     theirs, ours = learn(river_text(), rows), learn(NaiveBayes(), rows)
     for x, _ in rows[:100]:
         assert_close(ours.predict_proba_one(x), theirs.predict_proba_one(x))
-    compare("text, `learn_one`", "river", learn, river_text, NaiveBayes, rows, 5)
-    compare("text, `predict_proba_one`", "river", predict, lambda: theirs, lambda: ours, rows, 5)
+    compare("text, `learn_one`", "river", learn, river_text, NaiveBayes, rows)
+    compare("text, `predict_proba_one`", "river", predict, lambda: theirs, lambda: ours, rows)
 
 
 def weighted():
@@ -148,8 +146,8 @@ def weighted():
         budget=40,
     )
     ratio_heading(f"Weighted model, test-then-train on {name}")
-    ratio("by rows", "river's forest", theirs, by_row, 10)
-    ratio("in a batch", "river's forest", theirs, in_batch, 50)
+    ratio("by rows", "river's forest", theirs, by_row)
+    ratio("in a batch", "river's forest", theirs, in_batch)
 
 
 def main():

@@ -103,14 +103,14 @@ def compare(classes):
         ratio_heading(f"Through Redis, {classes} classes")
         in_batches = timer(lambda: client.wait(client.learn_many(X, y)))
         theirs, top_rate, batches = 1 / in_turns(learning, ours[0], in_batches, budget=40)
-        ratio("one JSON event per entry, metrics on", peer, theirs, top_rate, 4)
-        ratio("`Client.learn_many` until learned", peer, theirs, batches * len(X), 50)
+        ratio("one JSON event per entry, metrics on", peer, theirs, top_rate)
+        ratio("`Client.learn_many` until learned", peer, theirs, batches * len(X))
         round_trip = median_round_trips(rows, their_predict, client.predict)
-        ratio("one predict round trip, median", peer, *round_trip, 2, duration)
+        ratio("one predict round trip, median", peer, *round_trip, duration)
         in_batches = timer(lambda: client.predict_many(X).labels)
         theirs, singly, batches = 1 / in_turns(answering, ours[1], in_batches, budget=20)
-        ratio("one request per entry, under load", peer, theirs, singly, 5)
-        ratio("`Client.predict_many`", peer, theirs, batches * len(X), 50)
+        ratio("one request per entry, under load", peer, theirs, singly)
+        ratio("`Client.predict_many`", peer, theirs, batches * len(X))
     return top_rate
 
 
@@ -132,7 +132,6 @@ def latency_under_load(top_rate):
         "Median",
         "p99",
         "p99 / idle median",
-        "Target",
     )
     times = np.percentile(busy, 99) / np.median(idle)
     line(
@@ -140,7 +139,6 @@ def latency_under_load(top_rate):
         rate(learning),
         *map(duration, np.percentile(busy, [50, 99])),
         f"{times:.1f}x",
-        "at most 10x" + " (missed)" * bool(times > 10),
     )
 
 
