@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from streamnb.errors import InvalidConfig
-from streamnb.model.options import Limits, Options, Settings
+from streamnb.model.options import Limits, Options, Renames, Settings
 from streamnb.model.values import Label, name_of, shown
 
 MAX_MODEL_BYTES = 400 * 2**20  # With its metrics and ids, a checkpoint must fit Redis's 512 MB.
@@ -57,6 +57,12 @@ class ModelConfig(Options):
             raise InvalidConfig(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except ValueError as error:
             raise InvalidConfig(f"{path}: {error}") from None
+
+    def relabelled(self, renames: Renames) -> Self:
+        if (default := self.late_labels.default) is not None:
+            default = renames.get(name_of(default, "a label"), default)
+        late_labels = self.late_labels.model_copy(update={"default": default})
+        return Options.relabelled(self.model_copy(update={"late_labels": late_labels}), renames)
 
     def for_model(self) -> dict[str, Any]:
         """The arguments of `NaiveBayes`."""

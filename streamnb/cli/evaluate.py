@@ -10,6 +10,11 @@ from streamnb.cli.terminal import console, counted, file_progress, print_json, s
 from streamnb.errors import InvalidConfig
 from streamnb.files.reading import Reading
 
+_SORTED = (
+    "the rows are sorted by label, or come in long runs of one, so these scores say nothing about"
+    " new rows; use --shuffle"
+)
+
 
 @with_reading
 def evaluate(
@@ -28,6 +33,9 @@ def evaluate(
     delay: Annotated[
         int, typer.Option(min=0, metavar="ROWS", help="Each label comes this many rows late.")
     ] = 0,
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="Take the rows in a random order, from memory.")
+    ] = False,
     config: ConfigFile = None,
     save: Annotated[
         Path | None, typer.Option(metavar="OUT.snb", help="Write the model as a snapshot.")
@@ -36,6 +44,7 @@ def evaluate(
     """Backtest on a file, without Redis: predict each row, then learn it."""
     from streamnb.config import ModelConfig
     from streamnb.files.dataset import Dataset
+    from streamnb.files.shuffling import shuffled
     from streamnb.model.container import write_atomically
 
     settings = ModelConfig.read(config) if config else ModelConfig()
@@ -52,8 +61,10 @@ def evaluate(
             for name in names
         }
         with file_progress("evaluating") as watched:
-            backtest(watched(dataset), list(runs.values()))
-    for remark in dataset.remarks():
+            chunks = watched(dataset)
+            backtest(shuffled(chunks) if shuffle else chunks, list(runs.values()))
+    remarks = dataset.remarks() + [_SORTED] * runs[chosen].is_sorted()
+    for remark in remarks:
         say(remark)
     if as_json:
         print_json(runs[chosen].summary() | {"unlabelled": dataset.unlabelled})
@@ -67,7 +78,5 @@ def evaluate(
     if report:
         from streamnb.evaluate.report import report as page
 
-        write_atomically(
-            report, page(Path(dataset.name).name, runs, chosen, dataset.remarks()).encode()
-        )
+        write_atomically(report, page(Path(dataset.name).name, runs, chosen, remarks).encode())
         say(f"wrote {report}")

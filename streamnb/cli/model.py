@@ -11,9 +11,10 @@ from streamnb.cli.label import report
 from streamnb.cli.options import Client, RedisUrl, Yes, with_client
 from streamnb.cli.terminal import confirm, console, group, listed, say, table
 from streamnb.errors import InvalidConfig
+from streamnb.model.values import shown
 from streamnb.wire.keys import DEFAULT_URL
 
-app = group("List, configure, reset and delete models.")
+app = group("List, configure, relabel, reset and delete models.")
 
 
 @app.command("list")
@@ -47,6 +48,35 @@ def configure(
     if dropped := config.would_drop(status["features"], text_model):
         confirm(f"This drops what was learned about {listed(dropped)}. Go on?", yes)
     report(client, client.configure(config, drop=dropped), "configured")
+
+
+@app.command()
+@with_client
+def relabel(
+    client: Client,
+    renames: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[OLD=NEW...]", help="Classes that get one name are merged."),
+    ] = None,
+    retire: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Forget a class. Repeatable.")
+    ] = None,
+    yes: Yes = False,
+) -> None:
+    """Rename, merge and retire classes. The old model goes to the history."""
+    changes: list[tuple[str, str | None]] = [(label, None) for label in retire or ()]
+    known = client.status()["class_counts"]
+    for each in renames or ():
+        cuts = [i for i, letter in enumerate(each) if letter == "="]
+        cuts = cuts if len(cuts) == 1 else [i for i in cuts if each[:i] in known]
+        if len(cuts) != 1:
+            raise InvalidConfig(f"cannot read {shown(each)} as OLD=NEW; --retire forgets a class")
+        changes.append((each[: cuts[0]], each[cuts[0] + 1 :]))
+    if not changes or len(dict(changes)) < len(changes):
+        raise InvalidConfig("name each class that changes once, as OLD=NEW or with --retire")
+    if retire:
+        confirm(f"This forgets what was learned about {listed(retire)}. Go on?", yes)
+    report(client, client.relabel(dict(changes)), "relabelled")
 
 
 @app.command()

@@ -94,7 +94,7 @@ def list_(client: Client, as_json: AsJson = False) -> None:
     if as_json:
         print_json(snapshots)
     elif not snapshots:
-        say("there are none yet; workers add one every hour, and before a restore or a reset")
+        say("there are none yet; workers add one every hour, and before a model is changed")
     else:
         rows = [["id", "time", "reason", "learned", "bytes"]]
         for each in snapshots:

@@ -52,6 +52,7 @@ class AsyncClient:
     snapshots = _method(managing.snapshots)
     restore = _method(managing.restore)
     configure = _method(managing.configure)
+    relabel = _method(managing.relabel)
     reset = _method(managing.reset)
     delete = _method(managing.delete)
     dead_letters = _method(managing.dead_letters)

@@ -165,6 +165,13 @@ def configure(
     return (yield from change(c, "configure", encode(request)))
 
 
+def relabel(c: Conversation, changes: Mapping[Any, Any]) -> Steps[str]:
+    """Rename, merge or with None retire classes. The old model goes to the history."""
+    from streamnb.model.options import checked_renames
+
+    return (yield from change(c, "relabel", encode(checked_renames(changes))))
+
+
 def reset(c: Conversation) -> Steps[str]:
     """Forget everything learned but keep the settings. The old model goes to the history."""
     return (yield from change(c, "reset", b""))

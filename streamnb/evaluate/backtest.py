@@ -81,9 +81,19 @@ class Run:
     def _add_point(self) -> None:
         self.curve.append(Point(self.rows, self.metrics.headline()))
 
+    def is_sorted(self) -> bool:
+        """Whether the label changes a tenth as often as it would by chance, or less."""
+        figures = self.metrics.overall()
+        counts = [each["support"] for each in figures["classes"].values()]
+        rows = sum(counts)
+        by_chance = rows - sum(count**2 for count in counts) / (rows or 1)
+        changes = rows * (1 - (figures["previous_accuracy"] or 0))
+        return bool(by_chance >= 5 and changes <= by_chance / 10)
+
     def summary(self) -> dict[str, Any]:
         about = {"rows": self.rows, "weighted": self.model.options.weighted, "delay": self.delay}
-        found = {"features": self.model.kinds, "drift_rows": self.trainer.drifts}
+        found: dict[str, Any] = {"features": self.model.kinds, "drift_rows": self.trainer.drifts}
+        found["sorted_by_label"] = self.is_sorted()
         return about | self.metrics.overall() | found
 
 

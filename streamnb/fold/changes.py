@@ -1,12 +1,12 @@
-"""Entries that change what the model is: its settings, its kinds, a reset and a restore."""
+"""Entries that change what the model is: its settings, kinds or classes, a reset and a restore."""
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidConfig
-from streamnb.fold.entries import Change, Configure, Declare, Reset, Restore
+from streamnb.fold.entries import Change, Configure, Declare, Relabel, Reset, Restore
 from streamnb.fold.ids import IdWindow
 from streamnb.fold.state import State
 from streamnb.model.classifier import NaiveBayes
-from streamnb.model.options import Options
+from streamnb.model.options import Options, Renames
 from streamnb.model.values import Kind, shown
 from streamnb.wire.keys import Position, position_of
 
@@ -19,6 +19,8 @@ def apply(state: State, position: bytes, change: Change) -> None:
             _configure(state, here, config, may_drop)
         case Declare(kinds):
             _declare(state, here, kinds)
+        case Relabel(renames):
+            _relabel(state, here, renames)
         case Reset():
             _set_aside(state, "before reset")
             state.start_afresh(here)
@@ -40,7 +42,7 @@ def _use(state: State, here: Position, options: Options, may_drop: list[str]) ->
             " `streamnb model configure` asks before it does that"
         )
     model = state.model.reconfigured(options)
-    if dropped:
+    if dropped or not options.answers_alike(old):
         _set_aside(state, "before configure")
     was_ignored = [
         name
@@ -72,6 +74,17 @@ def _declare(state: State, here: Position, kinds: dict[str, Kind]) -> None:
             raise InvalidConfig(f"feature {shown(name)} is {known[name]} in the model, not {kind}")
     if not kinds.keys() <= options.features.keys():
         _use(state, here, options.declaring(kinds), [])
+
+
+def _relabel(state: State, here: Position, renames: Renames) -> None:
+    config = state.config.relabelled(renames)
+    model = state.model.reconfigured(state.model.options).relabel(renames)
+    _set_aside(state, "before relabel")
+    state.config = config
+    state.trainer.switch_to(model)
+    state.trainer.metrics.relabel(renames)
+    state.provenance.relabels.append((here, renames))
+    state.progress.relabels.append((here, renames))
 
 
 def _restore(state: State, here: Position, model: NaiveBayes) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidRow
-from streamnb.model.options import Options
+from streamnb.model.options import Options, Renames, checked_renames
 from streamnb.model.values import Kind, Label, shown
 from streamnb.wire.batches import FeedProgress
 from streamnb.wire.encoding import Fields, dumps, loads
@@ -31,7 +31,7 @@ class LateLabel(NamedTuple):
     """None to forget the row."""
     features: dict[str, Any]
     answer: dict[str, Any]
-    """The `label` and `proba` that the prediction got."""
+    """The `label`, `proba` and `position` that the prediction got."""
     history: list[tuple[Position, Label]]
     """The id's earlier labels, oldest first."""
 
@@ -57,6 +57,10 @@ class Declare(NamedTuple):
     kinds: dict[str, Kind]
 
 
+class Relabel(NamedTuple):
+    renames: Renames
+
+
 class Reset(NamedTuple):
     pass
 
@@ -65,7 +69,7 @@ class Restore(NamedTuple):
     snapshot: bytes
 
 
-Change = Configure | Declare | Reset | Restore
+Change = Configure | Declare | Relabel | Reset | Restore
 LogEntry = Event | Batch | LateLabel | RefusedLabel | LostEntries | Change
 
 
@@ -113,6 +117,7 @@ def _configure(data: bytes, _: Fields) -> Configure:
 CHANGES: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"configure": _configure,
     b"declare": lambda data, _: Declare(Options.checked({"features": json.loads(data)}).features),
+    b"relabel": lambda data, _: Relabel(checked_renames(json.loads(data))),
     b"reset": lambda *_: Reset(),
     b"restore": lambda data, _: Restore(data),
 }

@@ -5,9 +5,11 @@ from typing import Any
 from streamnb.errors import InvalidRow, NeverLearned
 from streamnb.fold.entries import LateLabel
 from streamnb.fold.ids import fingerprint
+from streamnb.fold.provenance import Provenance, name_now
 from streamnb.fold.state import State
+from streamnb.metrics.scorecard import relabelled_answer
 from streamnb.model.values import name_of
-from streamnb.wire.keys import Position, position_of
+from streamnb.wire.keys import START, Position, position_of
 
 
 def settle(state: State, position: bytes, entry: LateLabel) -> str:
@@ -15,37 +17,51 @@ def settle(state: State, position: bytes, entry: LateLabel) -> str:
     state.trainer.catch_up()
     here, provenance = position_of(position), state.provenance
     new = None if entry.label is None else name_of(entry.label, "the label")
-    history = [
-        (at, name_of(label, "a label"))
-        for at, label in reversed(entry.history)
-        if not provenance.was_refused(at)
-    ]
-    counted_at, counted = here, None
-    for at, label in history:  # Back to where the label was learned, past its repeats.
-        if at in provenance.counted:
-            if counted not in (None, label):
-                break
-            counted_at, counted = at, label
-    scored = next((label for at, label in history if at in state.scored), None)
+    history = [each for each in reversed(entry.history) if not provenance.was_refused(each[0])]
+    counted_at, counted = _last_counted(provenance, history) or (here, None)
+    last_scored = next(((label, at) for at, label in history if at in state.scored), None)
+    scored = last_scored and name_now(*last_scored, state.progress.relabels)
 
+    stays = None
+    if counted and new not in (None, counted):
+        _learn(state, here, entry, weight=0)  # Only a check. A refused label must change nothing.
+    if counted not in (None, new):  # First, so that no step is taken with both labels counted.
+        try:
+            _unlearn(state, counted_at, entry.features, counted)
+        except InvalidRow as error:
+            stays = error
     if new not in (None, counted):
-        _learn(state, here, entry)
+        _learn(state, here, entry, weight=1)
     if scored != new:
         _rescore(state, position, entry, scored, new)
-    if counted not in (None, new):
-        _unlearn(state, counted_at, entry.features, counted)
+    if stays:
+        raise stays
     if new is None:
         return "forgotten"
     return "labelled" if counted is None else "duplicates" if counted == new else "corrected"
 
 
-def _learn(state: State, at: Position, entry: LateLabel) -> None:
+def _last_counted(
+    provenance: Provenance, history: list[tuple[Position, Any]]
+) -> tuple[Position, str | None] | None:
+    """The label that the model has for the row, and where it was learned, past its repeats."""
+    found = None
+    for at, label in history:
+        if at in provenance.counted:
+            name = name_now(label, at, provenance.relabels)
+            if found and (found[1] != name or not name):
+                break
+            found = at, name
+    return found
+
+
+def _learn(state: State, at: Position, entry: LateLabel, weight: float) -> None:
     try:
-        state.model.learn_one(entry.features, entry.label)
+        state.model.learn_one(entry.features, entry.label, weight)
     except InvalidRow:
         state.provenance.refuse(at)
         raise
-    if half_life := state.model.options.half_life:
+    if weight and (half_life := state.model.options.half_life):
         state.provenance.note_tick(at, state.model.clock, half_life)
 
 
@@ -74,6 +90,9 @@ def _rescore(
     """A late label is scored against the answer that was given, not a new one."""
     given, proba, key = entry.answer["label"], entry.answer["proba"], fingerprint(entry.id.encode())
     answer = None if given is None else name_of(given, "the answer")
+    for at, renames in state.progress.relabels:
+        if at > position_of(entry.answer.get("position", START)):
+            proba, answer = relabelled_answer(proba, answer, renames)
     if old is not None:
         state.trainer.metrics.record_answer(proba, answer, old, key, retract=True)
     if new is not None:

@@ -1,16 +1,29 @@
 """Which late labels and fed files a model has really counted."""
 
 import bisect
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
 from streamnb.errors import InvalidSnapshot
-from streamnb.model.values import HALF_LIVES_KEPT
+from streamnb.model.options import Renames, renamed
+from streamnb.model.values import HALF_LIVES_KEPT, name_of
 from streamnb.wire.batches import FeedProgress
 from streamnb.wire.keys import Position
 
 MOST_REFUSALS = 100_000
+
+
+Relabels = list[tuple[Position, Renames]]
+
+
+def name_now(label: Any, given_at: Position, relabels: Relabels) -> str | None:
+    """The text of the class that a label has become since. None if that was retired."""
+    name: str | None = name_of(label, "a label")
+    for at, renames in relabels:
+        if at > given_at:
+            name = renamed(name, renames)
+    return name
 
 
 class Coverage(msgspec.Struct):
@@ -41,6 +54,7 @@ class Provenance(msgspec.Struct):
     """What is left of rows before this cannot be told, because the half-life changed."""
     feeds: dict[str, FeedProgress] = {}
     """How far into each fed file the model has learned."""
+    relabels: Relabels = []
 
     def change_half_life(self, at: Position, had_one: bool) -> None:
         self.ticks.clear()

@@ -12,7 +12,7 @@ import numpy as np
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidSnapshot
 from streamnb.fold.ids import IdWindow, Producers
-from streamnb.fold.provenance import Coverage, Provenance
+from streamnb.fold.provenance import Coverage, Provenance, Relabels
 from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
 from streamnb.model.classifier import NaiveBayes
@@ -48,6 +48,8 @@ class Progress(msgspec.Struct):
     refusals: dict[str, str] = {}
     """Why recent changes were refused, by position."""
     rollbacks: dict[str, int] = {}
+    relabels: Relabels = []
+    """Those that the metrics have followed. A restore does not undo them."""
 
     def __post_init__(self) -> None:
         self.counts = Counter(self.counts)

@@ -22,13 +22,14 @@ class Trainer:
 
     def learn(self, mark: Any, x: Row, y: Any, w: Any = 1.0, id: Any = None) -> bool:
         """Gives False for an id that was learned before. `catch_up` must follow the last row."""
-        if (key := key_of(id)) in self.ids.known:
+        if id is not None and (key := key_of(id)) in self.ids.known:
             return False
         if self._run.add(x, y, w):
             self._marks.append(mark)
             if len(self._marks) == _ROWS_PER_RUN:
                 self.catch_up()
-        self.ids.add(key)
+        if id is not None:
+            self.ids.add(key)
         return True
 
     def learn_many(self, marks: Sequence[Any], X: Any, y: Any, w: Any = None) -> None:

@@ -9,8 +9,22 @@ from numpy.typing import NDArray
 from streamnb.metrics import tally
 from streamnb.metrics.drift import Drift
 from streamnb.model.container import Contents
+from streamnb.model.options import Renames, renamed
 from streamnb.model.results import Scored
 from streamnb.model.values import ABSTAINED, NO_ANSWER
+
+_RETIRED = ""
+"""Stands for all retired classes, as an answer that names one is still wrong. No label is empty."""
+
+
+def relabelled_answer(
+    proba: Mapping[str, float], answer: str | None, renames: Renames
+) -> tuple[dict[str, float], str | None]:
+    pooled: dict[str, float] = {}
+    for name, p in proba.items():
+        new = renamed(name, renames) or _RETIRED
+        pooled[new] = pooled.get(new, 0.0) + p
+    return pooled, None if answer is None else renamed(answer, renames) or _RETIRED
 
 
 class Metrics:
@@ -59,6 +73,24 @@ class Metrics:
         choices, truths = np.array([[choice], [names.index(truth)]], np.int32)
         mode = tally.RETRACT if retract else tally.LATE
         return bool(self._record(Scored(values, choices, truths, names), mode, key))
+
+    def relabel(self, renames: Renames) -> None:
+        """Rows of a retired class leave the confusion matrix. Past losses stay as they were."""
+        names = [renamed(name, renames) or _RETIRED for name in self.classes]
+        self.classes = {name: index for index, name in enumerate(dict.fromkeys(names))}
+        totals, progress, recent, labels = self._tally
+        new = np.array([*map(self.classes.get, names), ABSTAINED], np.int64)
+        stays = np.array([*map(bool, names), False])
+        confusion = tally.new_totals(len(self.classes)).confusion
+        columns = np.roll(new, 1) + 1  # The first is for abstaining.
+        np.add.at(confusion, np.ix_(new[:-1], columns), totals.confusion * stays[:-1, None])
+        labels = np.bincount(new[:-1], labels * stays[:-1], len(self.classes)).astype(np.int64)
+        recent["valid"] &= stays[recent["truth"]]
+        if names:
+            recent["truth"], recent["answer"] = new[recent["truth"]], new[recent["answer"]]
+            progress["previous"], progress["majority"] = new[progress["previous"]], labels.argmax()
+        self._tally = tally.Tally(totals._replace(confusion=confusion), progress, recent, labels)
+        self._mapped = [], new[:0]
 
     def headline(self) -> dict[str, Any]:
         """The single figures of `overall`, without its tables."""
@@ -136,7 +168,9 @@ def _summary(totals: tally.Totals, names: list[str]) -> dict[str, Any]:
     )
     confusion: dict[str, dict[str, int]] = {}
     for truth, answer in np.argwhere(answered).tolist():
-        confusion.setdefault(names[truth], {})[names[answer]] = int(answered[truth, answer])
+        confusion.setdefault(names[truth], {})[names[answer] or "(retired)"] = int(
+            answered[truth, answer]
+        )
     return _headline(totals) | {
         "classes": {
             name: {
@@ -145,7 +179,7 @@ def _summary(totals: tally.Totals, names: list[str]) -> dict[str, Any]:
                 "support": support,
             }
             for name, right, given, support in zip(names, *columns, strict=True)
-            if given or support
+            if name != _RETIRED and (given or support)
         },
         "confusion": confusion,
         "calibration": [

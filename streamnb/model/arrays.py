@@ -3,9 +3,18 @@
 import numpy as np
 
 from streamnb.model.kernels.bulk import absorb
-from streamnb.model.kernels.layout import FIRST_SLOT_CELL, LANES, TOUCHED, Array
+from streamnb.model.kernels.layout import (
+    FIRST_SLOT_CELL,
+    KEPT_ITEM_BYTES,
+    KEPT_ROW_BYTES,
+    LANES,
+    NOWHERE,
+    TOUCHED,
+    Array,
+)
 from streamnb.model.kernels.native.arguments import by_address
 from streamnb.model.kernels.state import Size, State
+from streamnb.model.kernels.weighted.keeping import list_rows
 from streamnb.model.options import Options
 
 Arrays = dict[str, Array]
@@ -14,6 +23,9 @@ Arrays = dict[str, Array]
 COUNTERS = ("rows", "unlearned", "clock", "scale", "faded_rows")
 _SIZES = "classes", "lanes", "fields", "slots", "text_used"
 _WHOLE = "sharpness", "pairs", "gains", "clock", "log_weight"
+BY_LANE = "anchors", "anchored", "samples", "sampled", "sample_bounds", "seeds"
+_ROW_FIGURES = "weight", "stored_weight", "error", "stepped_at"
+_PACING = "arrivals", "ahead", "replays", "held", "met"
 _BY_SLOT = "counts", "value_fields", "value_lengths", "weighted.slot_cells", "weighted.slot_usage"
 
 
@@ -31,12 +43,12 @@ def _in_use(state: State, size: Size) -> Arrays:
         "weighted.slot_usage": w.usage[by_slot],
         "weighted.terms": w.terms[: size.terms],
         "weighted.slopes": w.slopes[:lanes, :classes],
-        "weighted.anchors": w.anchors[:lanes],
-        "weighted.anchored": w.anchored[:lanes],
+        **{f"weighted.{name}": getattr(w, name)[:lanes] for name in BY_LANE},
         **{f"weighted.{name}": getattr(w, name) for name in _WHOLE},
     }
     plain = {
         "class_weights": state.class_weights[:classes],
+        "class_rows": state.class_rows[:classes],
         "counts": state.counts[:slots, :classes],
         "totals": state.totals[:fields, :classes],
         "overflow": state.vocabulary.fields["overflow"][:fields],
@@ -50,6 +62,35 @@ def _moments_by_lane(state: State, size: Size) -> tuple[Array, tuple[Array, Arra
     """A view as [block, lane in block, class, name], and the index of the lanes in use."""
     grids = state.gaussians.grids[:, : size.classes]
     return grids.transpose(0, 3, 1, 2), np.divmod(np.arange(size.lanes), LANES)
+
+
+def _kept_rows(state: State, classes: int) -> Arrays:
+    k, s = state.kept, state.scalars[0]
+    rows = k.rows[: s["kept_rows"]]
+    arrays = {
+        "kept.labels": rows["label"].astype(np.int32),
+        "kept.lengths": rows["length"].astype(np.int32),
+        "kept.weights": np.column_stack([rows[name] for name in _ROW_FIGURES]),
+        "kept.places": k.places[: s["kept_items"]],
+        "kept.values": k.values[: s["kept_items"]],
+        "kept.pacing": np.column_stack([k.classes[name][:classes] for name in _PACING]),
+    }
+    return keep_rows(arrays, rows["label"] >= 0)
+
+
+def keep_rows(arrays: Arrays, kept: Array) -> Arrays:
+    """The arrays without the weighted model's rows where `kept` is False."""
+    items = np.repeat(kept, arrays["kept.lengths"])
+    masks = {"labels": kept, "lengths": kept, "weights": kept, "places": items, "values": items}
+    return arrays | {f"kept.{name}": arrays[f"kept.{name}"][mask] for name, mask in masks.items()}
+
+
+def move_items(arrays: Arrays, which: Array, places: Array) -> Arrays:
+    """Give some items of the kept rows new places. Nothing stays of one that goes NOWHERE."""
+    moved = arrays["kept.places"].copy()
+    moved[which] = places
+    values = np.where(moved == NOWHERE, 0.0, arrays["kept.values"])
+    return arrays | {"kept.places": moved, "kept.values": values}
 
 
 def copy_out(state: State) -> Arrays:
@@ -70,6 +111,7 @@ def copy_out(state: State) -> Arrays:
         used = np.flatnonzero(state.weights.usage[:FIRST_SLOT_CELL, TOUCHED])
         arrays["weighted.used"], arrays["weighted.usage"] = used, state.weights.usage[used]
         arrays["weighted.cells"] = state.weights.cells[used, : size.classes]
+        arrays |= _kept_rows(state, size.classes)
     return keep_values(arrays, values["field"] >= 0)
 
 
@@ -78,6 +120,12 @@ def keep_values(arrays: Arrays, kept: Array) -> Arrays:
     if kept.all():
         return arrays
     text = arrays["value_text"][np.repeat(kept, arrays["value_lengths"])]
+    if (places := arrays.get("kept.places")) is not None:
+        slots, are_slots = (
+            np.where(kept, np.cumsum(kept) - 1, NOWHERE),
+            (places >= 0) & (places < NOWHERE),
+        )
+        arrays = move_items(arrays, are_slots, slots[places[are_slots]])
     by_slot = {name: arrays[name][kept] for name in _BY_SLOT if name in arrays}
     return arrays | by_slot | {"value_text": text}
 
@@ -96,6 +144,26 @@ def copy_in(state: State, arrays: Arrays) -> None:
         state.weights.usage[arrays["weighted.used"]] = arrays["weighted.usage"]
         state.weights.cells[arrays["weighted.used"], : size.classes] = arrays["weighted.cells"]
     add_values(state, arrays, arrays["value_fields"])
+    if s["weighted"]:
+        _copy_rows_in(state, arrays)
+
+
+def _copy_rows_in(state: State, arrays: Arrays) -> None:
+    k, pacing = state.kept, arrays["kept.pacing"]
+    for name, column in zip(_PACING, pacing.T, strict=True):
+        k.classes[name][: len(pacing)] = column
+    sizes = KEPT_ROW_BYTES + KEPT_ITEM_BYTES * arrays["kept.lengths"].astype(np.int64)
+    # Under a lower limit than they were kept with, only the latest have room.
+    arrays = keep_rows(arrays, np.cumsum(sizes[::-1])[::-1] <= state.scalars["kept_budget"])
+    lengths, items = arrays["kept.lengths"], len(arrays["kept.places"])
+    rows, state.scalars["kept_rows"] = k.rows[: len(lengths)], len(lengths)
+    rows["label"], rows["length"] = arrays["kept.labels"], lengths
+    rows["start"] = np.cumsum(lengths) - lengths
+    for name, column in zip(_ROW_FIGURES, arrays["kept.weights"].T, strict=True):
+        rows[name] = column
+    k.places[:items], k.values[:items] = arrays["kept.places"], arrays["kept.values"]
+    if len(pacing):
+        list_rows(by_address(state))
 
 
 def add_values(state: State, arrays: Arrays, fields: Array) -> Array:

@@ -10,13 +10,15 @@ import numpy as np
 from river import base
 
 from streamnb.errors import InvalidRow
-from streamnb.model import container, editing, snapshot
+from streamnb.model import container, merging, snapshot
 from streamnb.model.describing import Description
 from streamnb.model.engine import Engine
 from streamnb.model.explaining import Explanation, explain
 from streamnb.model.kernels.layout import JOINT, PREDICT
 from streamnb.model.kernels.native.packer import QUEUE_BYTES
-from streamnb.model.options import DefaultKind, Options, TextModel
+from streamnb.model.options import DefaultKind, Options, TextModel, checked_renames
+from streamnb.model.reconfiguring import reconfigured
+from streamnb.model.relabelling import relabelled
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames
 from streamnb.model.schema import Schema
@@ -222,16 +224,24 @@ class NaiveBayes(base.MiniBatchClassifier):
     def merge(self, other: "NaiveBayes") -> Self:
         """Add everything that `other` has learned to this model, and return this model."""
         with other._lock:  # One lock at a time, or two models that merge each other would hang.
-            theirs = editing.at_unit_scale(other._engine)
+            theirs = merging.at_unit_scale(other._engine)
         with self._lock:
             self._engine.encoder.admit_no_label()  # Or rows could still join the old queue.
-            self._engine = editing.merged(self._engine, theirs)
+            self._engine = merging.merged(self._engine, theirs)
+        return self
+
+    def relabel(self, changes: Mapping[Any, Any]) -> Self:
+        """Rename classes, merge those that get one name, and retire those that get None."""
+        renames = checked_renames(changes)
+        with self._lock:
+            self._engine.encoder.admit_no_label()
+            self._engine = relabelled(self._engine, renames)
         return self
 
     def reconfigured(self, options: Options) -> Self:
         """A copy under other settings, without the features that `options.would_drop` names."""
         with self._lock:
-            return self.__new__(type(self))._open(editing.reconfigured(self._engine, options))
+            return self.__new__(type(self))._open(reconfigured(self._engine, options))
 
     def to_contents(self) -> container.Contents:
         with self._lock:
@@ -295,4 +305,5 @@ class Run:
         """The scores of the rows added since the last call."""
         with self._lock:
             scored, records, self._scored, self._records = self._scored, self._records, [], []
-            return scored + self._engine.learn_familiar(records)
+            self._engine.settle()
+            return scored + self._engine.run(batches.from_records(records), scoring=True)

@@ -18,14 +18,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.errors import InvalidSnapshot, NewerSnapshot
+from streamnb.model.migrations import MIGRATIONS
 
-FORMAT = 1
+FORMAT = len(MIGRATIONS) + 1
 
 _MAGIC = b"STREAMNB"
 _START = struct.Struct("<8sIIQ")
 _DIGEST = hashlib.sha256().digest_size
 _TYPES = ("<f8", "<i8", "<u8", "<i4", "|u1")
-_MALFORMED = ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 Contents = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
@@ -67,6 +68,8 @@ def unpack(data: bytes) -> Contents:
                 raise ValueError(f"array {name!r} has a bad type or shape")
             arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
             offset += arrays[name].nbytes
+        for migrate in MIGRATIONS[version - 1 :]:
+            arrays = migrate(arrays)
     except _MALFORMED as error:
         raise InvalidSnapshot(f"the snapshot is malformed: {error}") from None
     return header, arrays

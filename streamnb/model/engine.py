@@ -18,6 +18,7 @@ from streamnb.errors import NeverLearned
 from streamnb.model.arrays import Arrays
 from streamnb.model.kernels import unlearning
 from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores, new_scores
+from streamnb.model.kernels.state import Size
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames
 from streamnb.model.rows.records import RowEncoder, Unknown
@@ -30,10 +31,12 @@ _NO_WEIGHT = bytes(8)
 
 
 class Engine:
-    def __init__(self, schema: Schema, arrays: Arrays | None = None) -> None:
+    def __init__(
+        self, schema: Schema, arrays: Arrays | None = None, more: Size | None = None
+    ) -> None:
         self.schema = schema
         self.encoder = RowEncoder(schema)
-        self.statistics = Statistics(schema, arrays)
+        self.statistics = Statistics(schema, arrays, more or Size())
         self.queue = bytearray()
         """Records to learn. Entering the kernel costs more than a row, so they wait for a read."""
         self._schema_is_ahead = False
@@ -66,7 +69,7 @@ class Engine:
             {name: weight for name, weight in weights if weight},
             schema.learned_kinds(),
             {name: count for name, count in overflow if count},
-            statistics.size_in_bytes(),
+            statistics.size_in_bytes() + statistics.scalar("kept_bytes"),
         )
 
     def familiar_record(self, x: Row, y: Any, w: Any) -> bytes:
@@ -93,22 +96,20 @@ class Engine:
         self.encoder.admit_no_label()
         self.settle()
         self._schema_is_ahead = True
-        scored = self._run(encode(self.encoder), scoring)
+        encoded = encode(self.encoder)
+        with self.statistics.all_or_nothing(encoded.rows, encoded.text_bytes):
+            scored = self.run(encoded, scoring)
         self._schema_is_ahead = False
         return scored
 
-    def learn_familiar(self, records: list[bytes]) -> list[Scored]:
-        self.settle()
-        return self._run(batches.from_records(records), scoring=True)
-
-    def _run(self, encoded: batches.Encoded, scoring: bool) -> list[Scored]:
+    def run(self, encoded: batches.Encoded, scoring: bool) -> list[Scored]:
+        """Learn rows that no limit can refuse, or for which `learn` has seen to that."""
         scored = []
-        with self.statistics.all_or_nothing(encoded.rows, encoded.text_bytes):
-            for rows, table, records, labels in encoded.parts:
-                out = new_scores(rows, len(self.schema.labels)) if scoring else NO_SCORES
-                self.statistics.run(table, records, rows, LEARN | (PREDICT * scoring), out)
-                if scoring:
-                    scored.append(Scored(*out[:2], labels(), list(self.schema.classes)))
+        for rows, table, records, labels in encoded.parts:
+            out = new_scores(rows, len(self.schema.labels)) if scoring else NO_SCORES
+            self.statistics.run(table, records, rows, LEARN | (PREDICT * scoring), out)
+            if scoring:
+                scored.append(Scored(*out[:2], labels(), list(self.schema.classes)))
         return scored
 
     def unlearn_row(self, x: Row, y: Any, w: Any, age: int) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from streamnb.errors import InvalidConfig
-from streamnb.model.values import Kind, name_of, shown
+from streamnb.errors import InvalidConfig, InvalidRow
+from streamnb.model.values import Kind, Label, name_of, plain, shown
 
 BAG = "words"
 """The text feature that holds a row's tokens under `default_kind="counts"`."""
@@ -14,6 +14,26 @@ BAG = "words"
 DefaultKind = Literal[Kind, "counts"]
 TextModel = Literal["multinomial", "bernoulli", "complement"]
 Name = Annotated[str, BeforeValidator(lambda value: name_of(value, "a name"))]
+
+Renames = dict[str, Label | None]
+"""Classes, by their text, with their new labels. None retires one."""
+
+
+def checked_renames(changes: Any) -> Renames:
+    if not isinstance(changes, Mapping):
+        raise InvalidConfig(f"give old labels with new ones, as a dict, and not {shown(changes)}")
+    try:
+        for new in (each for each in changes.values() if each is not None):
+            name_of(new, "a new label")
+        return {name_of(old, "an old label"): plain(new) for old, new in changes.items()}
+    except InvalidRow as error:
+        raise InvalidConfig(str(error)) from None
+
+
+def renamed(name: str | None, renames: Renames) -> str | None:
+    """The text of what a class becomes."""
+    new = renames.get(name or "", name)
+    return None if new is None else name_of(new, "a label")
 
 
 def reason(error: ValidationError) -> str:
@@ -72,8 +92,7 @@ class Options(Settings):
             raise ValueError(f"default_kind 'counts' keeps the feature name {BAG!r} for itself")
         if self.priors and self.labels and set(self.priors) != set(self.labels):
             raise ValueError("priors and labels must name the same classes")
-        priced = set(self.costs).union(*self.costs.values())
-        if self.allowed_labels and (unknown := priced - self.allowed_labels):
+        if self.allowed_labels and (unknown := self.named_labels - self.allowed_labels):
             raise ValueError(f"costs name {shown(min(unknown))}, which is not an allowed label")
         return self
 
@@ -81,6 +100,32 @@ class Options(Settings):
     def allowed_labels(self) -> set[str]:
         """Empty if any label may come. A class without a fixed prior could not be scored."""
         return set(self.labels or self.priors)
+
+    @property
+    def named_labels(self) -> set[str]:
+        return self.allowed_labels.union(self.costs, *self.costs.values())
+
+    def relabelled(self, renames: Renames) -> Self:
+        """Merged classes add their priors, and keep the costs of the one that keeps its name."""
+        priors: dict[str, float] = {}
+        for name, prior in self.priors.items():
+            if new := renamed(name, renames):
+                priors[new] = priors.get(new, 0) + prior
+        costs: dict[str, dict[str, float]] = {}
+        pairs = [(truth, answer) for truth in self.costs for answer in self.costs[truth]]
+        for old in sorted(pairs, key=lambda pair: len(renames.keys() & pair)):
+            truth, answer = (renamed(name, renames) for name in old)
+            if truth and answer and (truth != answer or old[0] == old[1]):
+                costs.setdefault(truth, {}).setdefault(answer, self.costs[old[0]][old[1]])
+        labels = list(dict.fromkeys(filter(None, (renamed(each, renames) for each in self.labels))))
+        return self.checked(
+            self.model_dump() | {"priors": priors, "costs": costs, "labels": labels}
+        )
+
+    def answers_alike(self, other: "Options") -> bool:
+        """Whether the same statistics give the same answers under both, now and later."""
+        neutral = {"features", "default_kind", "labels", "limits"}
+        return self.model_dump(exclude=neutral) == other.model_dump(exclude=neutral)
 
     def declared_kind(self, name: str) -> Kind | None:
         if self.default_kind == "counts":

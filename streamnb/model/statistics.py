@@ -8,7 +8,16 @@ from typing import Any
 
 from streamnb.errors import InvalidRow
 from streamnb.model.arrays import Arrays, copy_in, copy_out, size_of
-from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Array, Scores, Table, new_scores
+from streamnb.model.kernels.layout import (
+    BERNOULLI,
+    MAKE_UP,
+    NO_TABLE,
+    OWED,
+    Array,
+    Scores,
+    Table,
+    new_scores,
+)
 from streamnb.model.kernels.loop import NEEDS_ROOM, TOO_LARGE, Loop
 from streamnb.model.kernels.native.arguments import by_address
 from streamnb.model.kernels.native.jit import call, specialise
@@ -65,9 +74,9 @@ class _Direct:
 class Statistics:
     """Growing builds a new state and then puts it in place, so that it happens whole or not."""
 
-    def __init__(self, schema: Schema, arrays: Arrays | None = None) -> None:
+    def __init__(self, schema: Schema, arrays: Arrays | None, more: Size) -> None:
         self.schema = schema
-        self.direct = _Direct(self._allocated(arrays, size_of(arrays) if arrays else Size()))
+        self.direct = _Direct(self._allocated(arrays, more))
 
     @property
     def state(self) -> State:
@@ -136,7 +145,11 @@ class Statistics:
 
     def unlearn(self, record: bytes, age: int) -> tuple[int, int]:
         self._grow_scratch(len(record))
-        return call(unlearn, self.direct.address, record, age)
+        objection = call(unlearn, self.direct.address, record, age)
+        if self.state.weights.clock[OWED]:
+            while self.direct.score(record, MAKE_UP) == NEEDS_ROOM:
+                self.grow()
+        return objection
 
     def grow(self) -> None:
         """Make the room that the loop stopped for."""
@@ -147,10 +160,7 @@ class Statistics:
     def make_room(self, more: Size) -> None:
         """Grow to hold the schema's features, that many classes, and that many more values."""
         old, arrays = self.direct, self.arrays() if self.scalar("classes") else None
-        size = size_of(arrays) if arrays else Size()
-        classes, slots = max(size.classes, more.classes), size.slots + more.slots
-        wanted = Size(classes, slots=slots, text=size.text + more.text)
-        self._replace(old, _Direct(self._allocated(arrays, wanted)))
+        self._replace(old, _Direct(self._allocated(arrays, more)))
 
     def _replace(self, old: _Direct, new: _Direct) -> None:
         if self.direct is old:  # A signal handler that saves may have grown it, and learned on.
@@ -164,17 +174,19 @@ class Statistics:
         self._replace(old, _Direct(state))
         return True
 
-    def _allocated(self, arrays: Arrays | None, wanted: Size) -> State:
+    def _allocated(self, arrays: Arrays | None, more: Size) -> State:
+        has = size_of(arrays) if arrays else Size()
+        slots, text = has.slots + more.slots, has.text + more.text
         options, (classes, lanes, fields) = self.schema.options, self.schema.mark()
-        size = model_bytes(options.weighted, classes, lanes, fields, wanted.slots, wanted.text)
+        size = model_bytes(options.weighted, classes, lanes, fields, slots, text)
         if size > options.limits.model_bytes:  # The classes that are yet to come may be refused.
-            classes = wanted.classes
+            classes = max(has.classes, more.classes)
         room = Size(
             classes=classes + classes // 4,  # Spare ones cost a column of every count.
             lanes=lanes + lanes // 2,
             fields=fields + fields // 2,
-            slots=2 * wanted.slots + 256,
-            text=2 * wanted.text + 4096,
+            slots=2 * slots + 256,
+            text=2 * text + 4096,
         )
         self._describe_schema(state := State(room, options))
         if arrays:

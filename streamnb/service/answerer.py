@@ -166,7 +166,7 @@ class Answerer:
     def _predict(self, state: State, entry: bytes, request: Request) -> bytes:
         reply = replies.row_reply(state, request)
         if request.id is not None:
-            given = encode({"label": reply["label"], "proba": reply["proba"]})
+            given = encode({name: reply[name] for name in ("label", "proba", "position")})
             record = given + b"\n" + dumps(request.features)
             self._remembered += entry, name_of(request.id, "the id"), record
             reply["id"] = request.id

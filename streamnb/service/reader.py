@@ -96,7 +96,7 @@ class Reader:
         """Take in what the last read brought. Gives the labels that wait to join the log."""
         if not (replies := self.channel.receive()):
             return []
-        streams, intact = replies
+        streams, intact = replies[-2:]
         if not intact:
             raise OutOfStep
         found = {name.decode(): entries for name, entries in streams or ()}
@@ -110,7 +110,7 @@ class Reader:
     def step(self, state: State) -> None:
         """Fold a little, and keep one read on its way meanwhile."""
         if not self.channel.expected and len(self.queue) <= self._count:
-            self._read(state)
+            self.read_on(state)
         count = size = 0
         for _, flat in self.queue[:_STEP_ENTRIES]:
             count += 1
@@ -123,7 +123,7 @@ class Reader:
             fold(state, entries)
             self.state, self._last_folded = state, entries[-1]
 
-    def _read(self, state: State) -> None:
+    def read_on(self, state: State) -> None:
         keys, cursor = self.keys, self.queue[-1][0] if self.queue else state.progress.position
         streams = "STREAMS", keys.events, keys.labels, cursor, START
         self.channel.send(

@@ -83,7 +83,10 @@ class Replica:
     def _follow(self, state: State) -> None:
         try:
             if labels := self.reader.receive():
-                self.link.call(take_labels(self.keys, labels, state.config.limits.event_bytes))
+                limit = state.config.limits.event_bytes
+                # Ahead of the next read, so that Redis works on them while the fold goes on.
+                self.reader.channel.send(take_labels(self.keys, labels, limit))
+                self.reader.read_on(state)
             self.reader.step(state)
             if self.upkeep.is_due(state):
                 self.reader.channel.check_alive()

@@ -32,8 +32,9 @@ def merge_moments(moments: Array, other: Array, lanes: Array, labels: Array) -> 
     """Pool `other` into `moments`, where its lanes and classes are `lanes` and `labels`."""
     for i in range(len(lanes)):
         for c in range(len(labels)):
-            target = moments[lanes[i] // LANES, labels[c]]
-            merge_lane(target, lanes[i] % LANES, other[i // LANES, c], i % LANES)
+            if labels[c] >= 0:
+                target = moments[lanes[i] // LANES, labels[c]]
+                merge_lane(target, lanes[i] % LANES, other[i // LANES, c], i % LANES)
 
 
 @entry

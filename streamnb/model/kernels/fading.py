@@ -11,6 +11,7 @@ from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
+from streamnb.model.kernels.weighted.keeping import fade_rows
 from streamnb.model.values import HALF_LIVES_KEPT
 
 HALF_LIVES_PER_SWEEP = 4
@@ -53,6 +54,8 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
         for c in range(s.classes if state.weights.usage[cell, TOUCHED] else 0):
             count = state.weights.cells[cell, c, COUNT] * factor
             state.weights.cells[cell, c, COUNT] = count if count >= floor else 0.0
+    if s.weighted:
+        fade_rows(state.kept, s, factor, floor)
     counts, totals = state.counts, state.totals
     totals.fill(0.0)
     for slot in range(s.slots):

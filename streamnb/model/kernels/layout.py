@@ -9,8 +9,9 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
-LEARN, PREDICT, JOINT = 1, 2, 4
-"""Steps, to be or-ed. JOINT gives log scores in place of probabilities."""
+LEARN, PREDICT, JOINT, MAKE_UP = 1, 2, 4, 8
+"""Steps, to be or-ed. JOINT gives log scores in place of probabilities. MAKE_UP has the
+weighted model take the steps that it owes for rows that were unlearned."""
 
 LANES = 16
 POWERS = 8
@@ -22,6 +23,13 @@ BIN_CELLS, PAIR_CELLS = 2**14, 2**9
 FIRST_SLOT_CELL = BIN_CELLS + PAIRS * PAIR_CELLS
 COUNT, RECENT, SCORE = range(3)
 SQUARES, TOUCHED = range(2)
+STEPS, TURNS, SEEDS, OWED = range(4)
+
+KEPT_ROWS = 2048
+"""The most rows that the weighted model keeps of one class."""
+KEPT_BYTES, KEPT_ROW_BYTES, KEPT_ITEM_BYTES = 8 * 2**20, 40, 12
+NOWHERE = 2**31 - 1
+"""The place of a kept row's value that the model no longer has."""
 
 PRIOR, FIRST_PAIR, FIRST_NUMBER = 0, 1, 1 + PAIRS
 """The first owners of `scratch.contributions`. After the numbers come spans and cells."""
@@ -37,7 +45,8 @@ SCALARS = record(
     integers="""text_model weighted fixed_priors max_values max_bytes salt
         rows unlearned clock classes lanes fields slots text_used live_slots live_bytes
         era heavy heavy_after_pruning row row_spans notes
-        need_classes need_slots need_bytes need_cells""",
+        need_classes need_slots need_bytes need_cells
+        kept_budget kept_bytes kept_rows kept_items kept_longest""",
 )
 
 MOMENT_NAMES = (
@@ -60,6 +69,11 @@ SPAN = record(integers="field first stop text text_size owner")
 TERM = np.dtype([("weight", "u4"), ("owner", "u4"), ("start", "f8")], align=True)
 VISIT = np.dtype([("cell", "u8"), ("x", "f8"), ("rate", "f8")], align=True)
 NOTED = np.dtype([("keys", "i8", (2,)), ("z", "f8"), ("at", "i8")], align=True)
+KEPT_ROW = record(floats="weight stored_weight error stepped_at", integers="label start length")
+"""`error` is what it had at its latest step, and 0 before the first."""
+KEPT_CLASS = record(floats="arrivals ahead replays", integers="met held first count size")
+"""A class's faded number of rows, its pacing, and its ring, whose last `held` rows wait.
+`met` counts its rows since the model was weighted."""
 
 HEADER = record(floats="weight", integers="label numbers strings size cells")
 NUMBER = record(floats="value", integers="lane")

@@ -48,6 +48,7 @@ def count_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
         loading.admit_values(state.vocabulary, s, row.spans, row.cells)
     s.rows += 1
     state.class_weights[row.label] += w
+    state.class_rows[row.label] += 1
     add_numbers(state.gaussians, row.lanes, row.numbers, row.label, w)
     count_values(state, s, row, w)
 
@@ -106,7 +107,7 @@ def compile_loop(name: str, visit: Visit) -> Loop:
         s.row, s.notes = start, s.notes if start else 0
         while s.row < stop and (offset < len(records) or s.row < len(table.numbers)):
             header = loading.header_at(address_of(records) + offset)
-            s.need_cells = header.cells if len(records) else table.cells
+            s.need_cells = max(header.cells if len(records) else table.cells, s.kept_longest)
             if s.need_cells > len(state.scratch.cells):
                 return NEEDS_ROOM
             if len(records):

@@ -27,6 +27,10 @@ class Size(NamedTuple):
         return PAIRS + TERMS_PER_FEATURE * 2 * max(self.lanes, self.fields)
 
 
+def kept_budget(options: Options) -> int:
+    return min(layout.KEPT_BYTES, options.limits.model_bytes // 8) * options.weighted
+
+
 class Gaussians:
     def __init__(self, classes: int, lanes: int) -> None:
         blocks = -(-lanes // LANES) + 1  # One to spare, for trying out an unlearning.
@@ -64,12 +68,26 @@ class Weights:
         self.terms = np.zeros((room.terms, 2))  # Each weight's distance from its starting value.
         self.slopes = np.zeros((room.lanes, room.classes, 2))
         self.sharpness = np.zeros(2)  # The log of a factor on the whole score.
-        self.anchors = np.zeros((room.lanes, layout.ANCHORS))  # First distinct values, in order.
+        self.anchors = np.zeros((room.lanes, layout.ANCHORS))  # Distinct values, in order.
         self.anchored = np.zeros(room.lanes, np.int64)
+        self.samples = np.zeros((room.lanes, layout.ANCHORS))  # Values that may replace them.
+        self.sampled, self.sample_bounds, self.seeds = np.zeros((3, room.lanes), np.int64)
         self.pairs = np.zeros((PAIRS, 3), np.int64)  # Two features, and the step of its birth.
         self.gains = np.zeros(PAIRS)
-        self.clock = np.zeros(2, np.int64)  # Steps, and candidate pairs tried.
+        self.clock = np.zeros(4, np.int64)  # STEPS taken, pairs' TURNS, bins' SEEDS, steps OWED.
         self.log_weight = np.zeros(1)  # The mean over the rows.
+
+
+class Kept:
+    """The rows that the weighted model keeps. Memory that they never reach is never touched."""
+
+    def __init__(self, classes: int, budget: int) -> None:
+        room = 3 * budget + 8192 if budget else 0  # Removed rows lie between the others at first.
+        self.rows = np.zeros(room // layout.KEPT_ROW_BYTES, layout.KEPT_ROW)
+        self.places = np.zeros(room // layout.KEPT_ITEM_BYTES, np.int32)
+        self.values = np.zeros(room // layout.KEPT_ITEM_BYTES)
+        self.classes = np.zeros(classes, layout.KEPT_CLASS)
+        self.rings = np.zeros((classes, layout.KEPT_ROWS), np.int32)
 
 
 class Scratch:
@@ -109,6 +127,7 @@ class State:
         self.room, (classes, lanes, fields, slots, _) = room, room
         self.scalars = np.zeros(1, layout.SCALARS)
         self.class_weights, self.priors = for_quads(classes), for_quads(classes)
+        self.class_rows = np.zeros(classes)
         self.costs = np.zeros((classes, classes) if options.costs else (0, 0))  # [answer, truth]
         self.counts, self.totals = for_quads(slots, classes), for_quads(fields, classes)
         self.gaussians, self.vocabulary = Gaussians(classes, lanes), Vocabulary(room)
@@ -118,6 +137,8 @@ class State:
             *((room, FIRST_SLOT_CELL + slots) if options.weighted else (Size(), 0))
         )
         s = self.scalars[0]
+        s["kept_budget"] = budget = kept_budget(options)
+        self.kept = Kept(classes * options.weighted, budget)
         s["scale"], s["era"], s["salt"] = 1, 1, secrets.randbits(60)
         s["alpha"], s["ddof"], s["half_life"] = options.alpha, options.ddof, options.half_life or 0
         s["text_model"] = get_args(TextModel).index(options.text_model)

@@ -11,7 +11,8 @@ from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
-from streamnb.model.kernels.weighted.terms import visit_bins
+from streamnb.model.kernels.weighted.bins import visit_bins
+from streamnb.model.kernels.weighted.keeping import remove_match
 
 UNLEARNED, NO_SUCH_CLASS, NO_SUCH_NUMBER, NO_SUCH_VALUE = range(4)
 
@@ -59,6 +60,11 @@ def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
             return objection, place
     s.era += 1
     s.unlearned += 1
+    state.class_rows[label] = _less(state.class_rows[label], 1.0)
+    if s.weighted:
+        of_class = state.kept.classes[label]
+        of_class.arrivals = _less(of_class.arrivals, w / row.weight)
+        remove_match(state, s, row)
     state.class_weights[label] = _less(state.class_weights[label], w)
     for i in range(len(row.lanes)):
         lane, x = row.lanes[i], row.numbers[i]

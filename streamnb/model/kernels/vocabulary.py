@@ -131,7 +131,7 @@ def admit(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     """Insert a value if the limits allow. Otherwise count it as overflow and give -1."""
     text_bytes = s.live_bytes + key.stop - key.start
     size = model_bytes(s.weighted, s.classes, s.lanes, s.fields, s.live_slots + 1, text_bytes)
-    if v.fields[field].distinct >= s.max_values or size > s.max_bytes:
+    if v.fields[field].distinct >= s.max_values or size > s.max_bytes - s.kept_budget:
         v.fields[field].overflow += 1
         return -1
     return insert(v, s, field, text, key)

@@ -95,6 +95,7 @@ def _prepare(state: State, s: Record, table: Table, priors: Likelihoods) -> None
 def _count(state: State, table: Table, r: int, label: int, w: float) -> None:
     counts, totals = state.counts, state.totals
     state.class_weights[label] += w
+    state.class_rows[label] += 1
     for i in range(len(table.strings)):
         slot = state.scratch.tile_slots[i, r]
         if slot >= 0:

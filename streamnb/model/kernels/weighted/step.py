@@ -3,16 +3,25 @@
 import math
 
 from streamnb.model.kernels import layout
-from streamnb.model.kernels.layout import BIN_CELLS, PAIR_CELLS, PAIRS, RECENT, SCORE, Array
+from streamnb.model.kernels.layout import (
+    BIN_CELLS,
+    PAIR_CELLS,
+    PAIRS,
+    RECENT,
+    SCORE,
+    STEPS,
+    Array,
+    Record,
+)
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.native.jit import inlined, int64, kernel
 from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.native.simd import Numbers, four, sqrt
 from streamnb.model.kernels.state import State, Weights, Work
+from streamnb.model.kernels.weighted.pacing import note_step, takes_part, trust
 from streamnb.model.kernels.weighted.terms import Extent
 
 _BORN = 2
-_STEPS, _TURNS = range(2)
 
 _WEIGHT_RATE, _SLOPE_RATE, _SHARPNESS_RATE = 0.1, 0.6, 0.15
 _BOOST = 10.0  # A large weight moves faster, so that useless terms stay near zero.
@@ -47,19 +56,6 @@ def _adagrad(learned: Array, slope: float, rate: float) -> None:
 
 
 @inlined
-def _add_anchor(w: Weights, lane: int, x: float) -> None:
-    anchors, j = w.anchors[lane], w.anchored[lane]
-    for anchor in anchors[:j]:
-        if anchor == x:
-            return
-    w.anchored[lane] += 1
-    while j > 0 and anchors[j - 1] > x:
-        anchors[j] = anchors[j - 1]
-        j -= 1
-    anchors[j] = x
-
-
-@inlined
 def _credit_pairs(state: State, classes: int, importance: float) -> None:
     """Credit each pair with the rise in log loss without it, to second order."""
     w, work = state.weights, state.work
@@ -79,7 +75,7 @@ def _least_useful_pair(w: Weights) -> int:
     for p in range(PAIRS):
         if not w.pairs[p, _BORN]:
             return p
-        if w.clock[_STEPS] - w.pairs[p, _BORN] >= _TRIAL_ROWS and (
+        if w.clock[STEPS] - w.pairs[p, _BORN] >= _TRIAL_ROWS and (
             worst < 0 or w.gains[p] < w.gains[worst]
         ):
             worst = p
@@ -91,14 +87,16 @@ def _replace_pair(w: Weights, present: Array, classes: int) -> None:
     """Give the least useful pair's place to the next two of the row's features in turn."""
     worst, count = _least_useful_pair(w), len(present)
     for _ in range(PAIRS + 1 if worst >= 0 else 0):
-        turn = w.clock[_TURNS]
-        w.clock[_TURNS] += 1
+        turn = w.clock[layout.TURNS]
+        w.clock[layout.TURNS] += 1
         a, b = present[turn % count], present[(turn + 1 + turn // count % (count // 2)) % count]
         a, b, fresh = min(a, b), max(a, b), True
         for p in range(PAIRS):
-            fresh &= w.pairs[p, 0] != a or w.pairs[p, 1] != b
+            fresh &= (
+                min(w.pairs[p, 0], w.pairs[p, 1]) != a or max(w.pairs[p, 0], w.pairs[p, 1]) != b
+            )
         if fresh:
-            w.pairs[worst, 0], w.pairs[worst, 1], w.pairs[worst, _BORN] = a, b, w.clock[_STEPS]
+            w.pairs[worst, 0], w.pairs[worst, 1], w.pairs[worst, _BORN] = a, b, w.clock[STEPS]
             w.gains[worst] = w.terms[worst, 0] = w.terms[worst, 1] = 0.0
             for cell in range(BIN_CELLS + worst * PAIR_CELLS, BIN_CELLS + (worst + 1) * PAIR_CELLS):
                 # With two classes, clearing costs less than a test that cannot be foreseen.
@@ -127,9 +125,7 @@ def _step_terms(w: Weights, work: Work, extent: Extent, error: Array) -> None:
 
 
 @inlined
-def _step_cells(
-    w: Weights, work: Work, extent: Extent, error: Array, label: int, weight: float
-) -> None:
+def _step_cells(w: Weights, work: Work, extent: Extent, error: Array) -> None:
     """AdaGrad with one sum of squares for all of a cell's classes."""
     size = 0.0
     for c in range(len(error)):
@@ -148,17 +144,22 @@ def _step_cells(
         if i < extent.counted_visits:
             for c in range(len(error)):
                 cell[c, RECENT] = _RECENT_KEEP * cell[c, RECENT] + error[c]
-            if visit.cell < BIN_CELLS:
-                cell[label, layout.COUNT] += weight
 
 
 @inlined
-def _step(state: State, row: LoadedRow, extent: Extent, classes: int, stored_weight: float) -> None:
+def _leave_out_idle(paced: Array, proba: Array, label: int) -> None:
+    mass, all_take_part = 0.0, True
+    for c in range(len(paced)):
+        if not takes_part(paced[c]):
+            proba[c], all_take_part = 0.0, False
+        mass += proba[c]
+    for c in range(0 if all_take_part else len(paced)):
+        proba[c] = proba[c] / mass if mass > 1e-200 else 1.0 * (c == label)
+
+
+@inlined
+def _descend(state: State, row: LoadedRow, extent: Extent, classes: int, importance: float) -> None:
     w, work = state.weights, state.work
-    w.clock[_STEPS] += 1
-    # Relative to the geometric mean and capped, so that one heavy row cannot stop the learning.
-    w.log_weight[0] += (math.log(row.weight) - w.log_weight[0]) / w.clock[_STEPS]
-    importance = min(row.weight / math.exp(w.log_weight[0]), 10.0)
     error, slope = part(work.error, 0, classes), 0.0
     for c in range(classes):
         error[c] = importance * ((c == row.label) - work.proba[c])
@@ -166,24 +167,43 @@ def _step(state: State, row: LoadedRow, extent: Extent, classes: int, stored_wei
     _adagrad(w.sharpness, slope / math.exp(w.sharpness[0]), _SHARPNESS_RATE)
     w.sharpness[0] = min(max(w.sharpness[0], -3.0), 3.0)
     _step_terms(w, work, extent, error)
-    _step_cells(w, work, extent, error, row.label, stored_weight)
+    _step_cells(w, work, extent, error)
     for i in range(len(row.lanes)):
         lane, x = row.lanes[i], row.numbers[i]
         if x == x:
             z = work.features[2 * lane].z
             for c in range(classes):
                 _adagrad(w.slopes[lane, c], z * error[c], _SLOPE_RATE * extent.scale)
-            if w.anchored[lane] < layout.ANCHORS:
-                _add_anchor(w, lane, x)
     if extent.features > 1:
         _credit_pairs(state, classes, importance)
-        if w.clock[_STEPS] % _REVIEW_ROWS == 0 or w.clock[_STEPS] <= PAIRS + 1:
+        if w.clock[STEPS] % _REVIEW_ROWS == 0 or w.clock[STEPS] <= PAIRS + 1:
             _replace_pair(w, work.present[: extent.features], classes)
 
 
 @kernel
-def step(state: State, row: LoadedRow, extent: Extent, classes: int, stored_weight: float) -> None:
-    if classes == 2:
-        _step(state, row, extent, int64(2), stored_weight)
+def _descend_any(state: State, row: LoadedRow, extent: Extent, importance: float) -> None:
+    if state.scalars[0].classes == 2:
+        _descend(state, row, extent, int64(2), importance)
     else:
-        _step(state, row, extent, classes, stored_weight)
+        _descend(state, row, extent, state.scalars[0].classes, importance)
+
+
+@inlined
+def step(state: State, s: Record, row: LoadedRow, extent: Extent) -> float:
+    """Gives the row's error, which is how hard it pushed."""
+    w, paced, importance = state.weights, part(state.kept.classes, 0, s.classes), 1.0
+    note_step(paced, row.label)
+    _leave_out_idle(paced, state.work.proba, row.label)
+    w.clock[STEPS] += 1
+    if row.weight != 1 or w.log_weight[0]:
+        # Relative to the geometric mean and capped, so that one heavy row cannot stop the learning.
+        w.log_weight[0] += (math.log(row.weight) - w.log_weight[0]) / w.clock[STEPS]
+        importance = min(row.weight / math.exp(w.log_weight[0]), 10.0)
+    _descend_any(state, row, extent, importance * trust(paced, state.class_rows))
+    return float(state.work.error[row.label])
+
+
+@inlined
+def error_left(w: Weights, kept: Record) -> float:
+    """How much of a kept row's latest step later ones have not yet washed out."""
+    return float(kept.error * _KEEP ** max(w.clock[STEPS] - kept.stepped_at, 0.0))

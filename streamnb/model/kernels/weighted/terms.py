@@ -12,20 +12,19 @@ import numpy as np
 
 from streamnb.model.kernels import layout
 from streamnb.model.kernels.elementary import log
-from streamnb.model.kernels.layout import ANCHORS, FIRST_SLOT_CELL, PAIRS, SCORE, Array, Record
+from streamnb.model.kernels.layout import FIRST_SLOT_CELL, PAIRS, SCORE, Array, Record
 from streamnb.model.kernels.likelihoods import Likelihoods, divide, even_out, multiply_out
 from streamnb.model.kernels.loading import LoadedRow, assign_owners
-from streamnb.model.kernels.native.jit import inlined, int64, kernel
+from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
 from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.native.simd import four, sqrt, summed, where
 from streamnb.model.kernels.plain.gaussian import pooled
 from streamnb.model.kernels.state import State, Weights, Work
 from streamnb.model.kernels.vocabulary import AS_IS, digest
+from streamnb.model.kernels.weighted.bins import CELL_RATE, mix, put_visit, visit_bins
 
 _COARSE, _FINE, _DRIFT, _GAUSSIAN = range(layout.TERMS_PER_FEATURE)
 
-_BINS_PER_SPREAD = 1.5, 24.0
-_PAIR_BINS_PER_SPREAD = 1.0, 3.0
 _SMOOTHING = 4.0  # In rows, toward the coarser bin or the prior.
 _GAUSSIAN_SMOOTHING = 0.8  # In rows, toward the pooled variance.
 _GAUSSIAN_CLIP, _Z_CLIP = 12.0, 1.5
@@ -33,7 +32,14 @@ _RECENT_SCALE = 0.1
 
 # Starting weights and cells' learning rates. Most are divided by the root of the row's features.
 _GAUSSIAN_START, _CATEGORY_START, _PAIR_START, _WORD_START = 0.3, 1.0, 0.1, 0.45
-_CELL_RATE, _PAIR_RATE, _WORD_RATE = 0.15, 0.7, 0.3
+_PAIR_RATE, _WORD_RATE = 0.7, 0.3
+
+
+class Own(NamedTuple):
+    """What a kept row has itself added to the counts. It is scored without that."""
+
+    label: int
+    weight: float
 
 
 class Extent(NamedTuple):
@@ -47,24 +53,10 @@ class Extent(NamedTuple):
 
 
 @inlined
-def _mix(a: int, b: int) -> int:
-    h: Any = np.uint64(a) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(b) + np.uint64(1)
-    h = (h ^ (h >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    return int64(h ^ (h >> np.uint64(32)))
-
-
-@inlined
 def _put_term(work: Work, n: int, weight: int, owner: int, start: float) -> int:
     term = work.terms[n]
     term.weight, term.owner, term.start = weight, owner, start
     return n + 1
-
-
-@inlined
-def _put_visit(work: Work, m: int, cell: int, x: float, rate: float) -> int:
-    visit = work.visits[m]
-    visit.cell, visit.x, visit.rate = cell, x, rate
-    return m + 1
 
 
 @inlined
@@ -75,26 +67,16 @@ def _put_ratio(work: Work, classes: int, n: int, c: int, value: float, first: fl
     return first if c else value
 
 
-@inlined
+@also_in_kernels
 def _weight_of(feature: int, term: int) -> int:
     return PAIRS + feature * layout.TERMS_PER_FEATURE + term
 
 
-@inlined
-def visit_bins(w: Weights, work: Work, m: int, lane: int, x: float) -> int:
-    """Bins are laid out from the first distinct values, so units and offsets do not matter."""
-    keys, anchors = work.features[2 * lane].keys, w.anchors[lane]
-    if w.anchored[lane] < ANCHORS:  # Until then each value is its own bin. Adding 0 mends -0.0.
-        keys[0] = keys[1] = key = _mix(lane, _mix(0, np.float64(x + 0.0).view(np.int64)))  # type: ignore[arg-type]
-        return _put_visit(work, m, key & (layout.BIN_CELLS - 1), 1.0, _CELL_RATE)
-    u = 2 * (x - anchors[6]) / (anchors[9] - anchors[2])
-    if not abs(u) <= 2:  # Bins widen in the tails, so that any range needs few of them.
-        u = math.copysign(2 + 2 * math.log(abs(u) / 2 if abs(u) < 1e300 else 1e300), u)
-    for level in range(2):  # The odd shift keeps round values off the edges.
-        key = 2 * math.floor(u * _BINS_PER_SPREAD[level] + 0.377) + level
-        m = _put_visit(work, m, _mix(lane, key) & (layout.BIN_CELLS - 1), 1.0, _CELL_RATE)
-        keys[level] = 2 * math.floor(u * _PAIR_BINS_PER_SPREAD[level] + 0.377) + level
-    return m
+def start_like_plain(terms: Array, lanes: int, categories: Any) -> None:
+    """Give the plain model's terms their full weight, for a model that was plain until now."""
+    scale = 1 / math.sqrt(max(lanes + len(categories), 1))
+    terms[_weight_of(2 * np.arange(lanes), _GAUSSIAN), 0] = 1 - scale * _GAUSSIAN_START  # type: ignore[arg-type]
+    terms[_weight_of(2 * categories + 1, _COARSE), 0] = 1 - scale * _CATEGORY_START
 
 
 @inlined
@@ -110,7 +92,7 @@ def _pool_lanes(moments: Array, work: Work, lanes: Array, classes: int) -> None:
 
 @inlined
 def _add_gaussian(
-    state: State, s: Record, classes: int, n: int, lane: int, x: float, owner: int
+    state: State, own: Own, classes: int, n: int, lane: int, x: float, owner: int
 ) -> int:
     """The Gaussian term and the slope's share, both in pooled standard deviations."""
     work, moments = state.work, state.gaussians.moments
@@ -120,11 +102,16 @@ def _add_gaussian(
         return n
     work.features[2 * lane].z = z = min(max((x - mean) * unit, -_Z_CLIP), _Z_CLIP)
     evidence, contributions = work.evidence[n], state.scratch.contributions[owner]
-    smoothing, first = _GAUSSIAN_SMOOTHING * s.scale, 1.0
+    smoothing, first = _GAUSSIAN_SMOOTHING * state.scalars[0].scale, 1.0
     for c in range(classes):
         m, j = moments[lane // layout.LANES, c], lane & (layout.LANES - 1)
-        gap = min(abs(x - (m.mean[j] if m.n[j] > 0 else mean)) * unit, 1e50)
-        precision = (m.n[j] + smoothing) / (m.m2[j] * unit * unit + smoothing)
+        count, centre, m2 = m.n[j], m.mean[j], m.m2[j]
+        if c == own.label:  # Welford's update, backwards.
+            count = count - own.weight if count > own.weight * (1 + 1e-9) else 0.0
+            centre -= own.weight * (x - centre) / count if count else 0.0
+            m2 = max(m2 - own.weight * (x - m.mean[j]) * (x - centre), 0.0) if count else 0.0
+        gap = min(abs(x - (centre if count > 0 else mean)) * unit, 1e50)
+        precision = (count + smoothing) / (m2 * unit * unit + smoothing)
         first = _put_ratio(work, classes, n, c, precision, first)
         evidence[c] = -gap * gap * precision
         contributions[c] = z * state.weights.slopes[lane, c, 0]
@@ -132,7 +119,9 @@ def _add_gaussian(
 
 
 @inlined
-def _add_tables(state: State, classes: int, n: int, visits: Array, feature: int, owner: int) -> int:
+def _add_tables(
+    state: State, own: Own, classes: int, n: int, visits: Array, feature: int, owner: int
+) -> int:
     """The terms of a feature's cells: what the counts of each add to those of the one before."""
     work, smoothing, first = state.work, _SMOOTHING * state.scalars[0].scale, 1.0
     start = _CATEGORY_START if feature % 2 else 0.0
@@ -149,6 +138,9 @@ def _add_tables(state: State, classes: int, n: int, visits: Array, feature: int,
             seen += evidence[c]
             drift[c] += _RECENT_SCALE * cell[c, layout.RECENT]
             contributions[c] += cell[c, SCORE]
+        if own.weight:
+            taken = min(own.weight, evidence[own.label])
+            evidence[own.label], seen = evidence[own.label] - taken, seen - taken
         for c in range(classes):
             lift = (evidence[c] + smoothing * parent[c]) / (seen * parent[c])
             parent[c] *= lift
@@ -190,14 +182,14 @@ def _add_pairs(
             continue
         first, second, evidence = work.features[a], work.features[b], work.evidence[n]
         base, x = layout.BIN_CELLS + p * layout.PAIR_CELLS, first.z * second.z
-        m = _put_visit(work, m, base, x, _PAIR_RATE)
+        m = put_visit(work, m, base, x, _PAIR_RATE)
         for c in range(classes):
             evidence[c] = x * w.cells[base, c, SCORE]
         for level in range(2):
             cell = base + max(
-                1, _mix(first.keys[level], second.keys[level]) & (layout.PAIR_CELLS - 1)
+                1, mix(first.keys[level], second.keys[level]) & (layout.PAIR_CELLS - 1)
             )
-            m = _put_visit(work, m, cell, 1.0, _PAIR_RATE)
+            m = put_visit(work, m, cell, 1.0, _PAIR_RATE)
             for c in range(classes):
                 evidence[c] += w.cells[cell, c, SCORE]
         n = _put_term(work, n, p, layout.FIRST_PAIR + p, _PAIR_START)
@@ -206,10 +198,10 @@ def _add_pairs(
 
 @inlined
 def _add_words(
-    state: State, s: Record, classes: int, row: LoadedRow, n: int, m: int, scale: float
+    state: State, own: Own, classes: int, row: LoadedRow, n: int, m: int, scale: float
 ) -> tuple[int, int]:
     """Each distinct word's multinomial term and learned score, damped in long texts."""
-    work, totals, known = state.work, state.totals, 0
+    s, work, totals, known = state.scalars[0], state.work, state.totals, 0
     for span in row.spans:
         for cell in part(row.cells, span.first, span.stop):
             known += cell.slot >= 0 and state.vocabulary.fields[span.field].is_text
@@ -218,15 +210,17 @@ def _add_words(
         if not state.vocabulary.fields[span.field].is_text:
             continue
         mass = summed(totals[span.field, :classes]) / s.scale + classes
-        weight = _weight_of(2 * span.field + 1, 0)
+        weight, binary = _weight_of(2 * span.field + 1, 0), s.text_model == layout.BERNOULLI
         for cell in part(row.cells, span.first, span.stop):
             if cell.slot >= 0:
                 at, counts = FIRST_SLOT_CELL + cell.slot, state.counts[cell.slot]
                 evidence, contributions = work.evidence[n], state.scratch.contributions[cell.owner]
-                m = _put_visit(work, m, at, x, _WORD_RATE / scale)
+                taken = own.weight if binary else own.weight * cell.count
+                m = put_visit(work, m, at, x, _WORD_RATE / scale)
                 for c in range(classes):
                     contributions[c] = x * state.weights.cells[at, c, SCORE]
-                    lift = counts[c] / s.scale * mass / (totals[span.field, c] / s.scale + 1)
+                    count = counts[c] - taken * (c == own.label)
+                    lift = count / s.scale * mass / (totals[span.field, c] / s.scale + 1)
                     evidence[c] = x * math.log1p(lift) if lift > 0 else 0.0
                 n = _put_term(work, n, weight, cell.owner, _WORD_START / scale)
     return n, m
@@ -239,22 +233,24 @@ def _note_present(work: Work, feature: int, features: int) -> int:
 
 
 @inlined
-def _add_features(state: State, s: Record, classes: int, row: LoadedRow) -> tuple[int, int, int]:
+def _add_features(state: State, own: Own, classes: int, row: LoadedRow) -> tuple[int, int, int]:
     """The terms of the numbers and categories. A lane is feature 2 * lane, a field the next."""
     work, n, m, features = state.work, 0, 0, 0
     _pool_lanes(state.gaussians.moments, work, row.lanes, classes)
     for i in range(len(row.lanes)):
         lane, x, owner, first = int64(row.lanes[i]), row.numbers[i], layout.FIRST_NUMBER + i, m
-        if x == x and lane < s.lanes:
+        if x == x and lane < state.scalars[0].lanes:
             m = visit_bins(state.weights, work, m, lane, x)
-            n = _add_gaussian(state, s, classes, n, lane, x, owner)
-            n = _add_tables(state, classes, n, part(work.visits, first, m), 2 * lane, owner)
+            n = _add_gaussian(state, own, classes, n, lane, x, owner)
+            n = _add_tables(state, own, classes, n, part(work.visits, first, m), 2 * lane, owner)
             features = _note_present(work, 2 * lane, features)
     for span in row.spans:
         if not state.vocabulary.fields[span.field].is_text and row.cells[span.first].slot >= 0:
             cell, feature = row.cells[span.first], 2 * span.field + 1
-            m = _put_visit(work, m, FIRST_SLOT_CELL + cell.slot, 1.0, _CELL_RATE)
-            n = _add_tables(state, classes, n, part(work.visits, m - 1, m), feature, cell.owner)
+            m = put_visit(work, m, FIRST_SLOT_CELL + cell.slot, 1.0, CELL_RATE)
+            n = _add_tables(
+                state, own, classes, n, part(work.visits, m - 1, m), feature, cell.owner
+            )
             noted, value = work.features[feature], state.vocabulary.values[cell.slot]
             key = digest(0, state.vocabulary.text, value.start, value.start + value.length, AS_IS)
             noted.keys[0] = noted.keys[1] = int64(key)
@@ -265,19 +261,20 @@ def _add_features(state: State, s: Record, classes: int, row: LoadedRow) -> tupl
 
 
 @inlined
-def _weigh(state: State, s: Record, classes: int, row: LoadedRow) -> Extent:
+def _weigh(state: State, s: Record, classes: int, row: LoadedRow, own: Own) -> Extent:
     """Fill `scratch.contributions`, their sum `work.scores`, and its softmax `work.proba`."""
     w, work, contributions = state.weights, state.work, state.scratch.contributions
     owners, mass = assign_owners(contributions, row, classes), 0.0
     for c in range(classes):
-        mass += state.class_weights[c] + s.scale
+        work.prior[c] = max(state.class_weights[c] - own.weight * (c == own.label), 0.0) + s.scale
+        mass += work.prior[c]
     for c in range(classes):
-        work.prior[c] = (state.class_weights[c] + s.scale) / mass
+        work.prior[c] /= mass
         contributions[layout.PRIOR, c] = math.log(work.prior[c])
-    n, counted_visits, features = _add_features(state, s, classes, row)
+    n, counted_visits, features = _add_features(state, own, classes, row)
     scale = 1 / math.sqrt(max(features, 1))
     n, m = _add_pairs(w, work, classes, n, counted_visits, features)
-    n, m = _add_words(state, s, classes, row, n, m, scale)
+    n, m = _add_words(state, own, classes, row, n, m, scale)
     for j in range(n):
         term, evidence = work.terms[j], work.evidence[j]
         weight, owned = scale * term.start + w.terms[term.weight, 0], contributions[term.owner]
@@ -298,6 +295,8 @@ def _weigh(state: State, s: Record, classes: int, row: LoadedRow) -> Extent:
 
 
 @kernel
-def weigh(state: State, s: Record, row: LoadedRow) -> Extent:
+def weigh(state: State, s: Record, row: LoadedRow, own: Own) -> Extent:
     """Two classes are so little work that loops over them would tell, unless they are unrolled."""
-    return _weigh(state, s, int64(2), row) if s.classes == 2 else _weigh(state, s, s.classes, row)
+    if s.classes == 2:
+        return _weigh(state, s, int64(2), row, own)
+    return _weigh(state, s, s.classes, row, own)

@@ -1,42 +1,17 @@
-"""Changes that rebuild a model: new settings, and merging."""
+"""Adding one model to another, and what other changes that rebuild a model share with that."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from streamnb.errors import InvalidConfig, InvalidRow
-from streamnb.model.arrays import COUNTERS, Arrays, add_values, blank_arrays, keep_values, size_of
+from streamnb.model.arrays import COUNTERS, Arrays, add_values, size_of
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.bulk import merge_moments, multiply_weights
-from streamnb.model.kernels.layout import Array
+from streamnb.model.kernels.layout import SEEDS, Array
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import shown
-
-
-def reconfigured(engine: Engine, options: Options) -> Engine:
-    """A copy under new options, without the features that `Options.would_drop` names."""
-    if options.half_life != engine.schema.options.half_life:
-        engine = at_unit_scale(engine)
-    old, arrays = engine.copied()
-    dropped = options.would_drop(old.learned_kinds(), old.options.text_model)
-    schema = _joined(options, [old], dropped)
-    lanes, fields = _places(old, schema)
-    renumbered = np.full(len(old.fields), -1, np.int32)
-    renumbered[fields] = np.arange(len(fields))
-    arrays["value_fields"] = renumbered[arrays["value_fields"]]
-    arrays = keep_values(arrays, arrays["value_fields"] >= 0)
-    arrays["moments"] = arrays["moments"][lanes]
-    for name in ("totals", "overflow", "documents", "powers"):
-        if len(arrays[name]) == len(old.fields):
-            arrays[name] = arrays[name][fields]
-    renumbering = len(schema.features) < len(old.features)  # Which the weights cannot follow.
-    for name, blank in blank_arrays(size_of(arrays), options).items():
-        if name.startswith("weighted."):
-            arrays[name] = blank if renumbering else arrays.get(name, blank)
-        elif arrays[name].shape != blank.shape:  # The text model changed.
-            arrays[name] = blank
-    return _within_limits(Engine(schema, arrays))
 
 
 def merged(engine: Engine, other: Engine) -> Engine:
@@ -46,30 +21,37 @@ def merged(engine: Engine, other: Engine) -> Engine:
     ours = options.model_copy(update={"features": own.kinds()})
     if clashes := ours.would_drop(theirs.learned_kinds(), theirs.options.text_model):
         raise InvalidConfig(f"the models count feature {shown(clashes[0])} in different ways")
-    result = Engine(_joined(options, [own, theirs]), arrays)
-    scale = float(result.statistics.state.scalars["scale"][0])
-    multiply_weights(other.statistics.direct.address, scale)
-    _add(_within_limits(result), other, other.statistics.arrays())
-    return _within_limits(result)
+    multiply_weights(other.statistics.direct.address, arrays["counters"][COUNTERS.index("scale")])
+    added, schema = other.statistics.arrays(), joined(options, [own, theirs])
+    result = within_limits(Engine(schema, arrays, size_of(added)._replace(classes=0)))
+    _add(result, other, added)
+    return within_limits(result)
 
 
-def _places(within: Schema, of: Schema) -> list[Array]:
+def places(within: Schema, of: Schema) -> list[Array]:
     """Where one schema has the lanes, and the fields, of another."""
     kinds = of.lanes, of.fields
     return [np.array([within.features[name].place for name in names], np.intp) for names in kinds]
 
 
 def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
-    schema, size = result.schema, size_of(arrays)
+    schema = result.schema
     labels = np.array([schema.classes[name] for name in other.schema.classes], np.intp)
-    lanes, fields = _places(schema, other.schema)
-    result.statistics.make_room(size._replace(classes=len(schema.labels)))
+    lanes, fields = places(schema, other.schema)
+    if result.statistics.state.room.classes < len(schema.labels):  # It may yet be within the limit.
+        result.statistics.make_room(size_of(arrays)._replace(classes=len(schema.labels)))
     state = result.statistics.state
     s = state.scalars[0]
+    if schema.options.weighted:
+        state.kept.classes["arrivals"][labels] += arrivals(arrays, bool(schema.options.half_life))
+        new = state.weights.seeds[s["lanes"] : len(schema.lanes)]
+        new[:] = state.weights.clock[SEEDS] + np.arange(len(new))
+        state.weights.clock[SEEDS] += len(new)
     s["classes"], s["lanes"], s["fields"] = schema.mark()
     for name, count in zip(COUNTERS, arrays["counters"], strict=True):
         s[name] += count if name in ("rows", "unlearned", "faded_rows") else 0
     state.class_weights[labels] += arrays["class_weights"]
+    state.class_rows[labels] += arrays["class_rows"]
     merge_moments(state.gaussians.moments, other.statistics.state.gaussians.moments, lanes, labels)
     slots = add_values(state, arrays, fields[arrays["value_fields"]])
     state.counts[np.ix_(slots, labels)] += arrays["counts"]
@@ -77,6 +59,12 @@ def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
     if len(arrays["documents"]) and len(state.absences.documents):
         state.absences.documents[np.ix_(fields, labels)] += arrays["documents"]
     multiply_weights(result.statistics.direct.address, 1.0)
+
+
+def arrivals(arrays: Arrays, fades: bool) -> Array:
+    """How many rows each class has had, as the weighted model's pacing counts them."""
+    weights, faded_rows = arrays["class_weights"], arrays["counters"][COUNTERS.index("faded_rows")]
+    return weights * (faded_rows / (weights.sum() or 1)) if fades else arrays["class_rows"]
 
 
 def at_unit_scale(engine: Engine) -> Engine:
@@ -90,7 +78,7 @@ def at_unit_scale(engine: Engine) -> Engine:
     return copy
 
 
-def _joined(options: Options, schemas: Iterable[Schema], without: Iterable[str] = ()) -> Schema:
+def joined(options: Options, schemas: Iterable[Schema], without: Iterable[str] = ()) -> Schema:
     joined, dropped = Schema(options), set(without)
     try:
         for schema in schemas:
@@ -104,7 +92,7 @@ def _joined(options: Options, schemas: Iterable[Schema], without: Iterable[str] 
     return joined
 
 
-def _within_limits(engine: Engine) -> Engine:
+def within_limits(engine: Engine) -> Engine:
     size, limit = engine.statistics.size_in_bytes(), engine.schema.options.limits.model_bytes
     if size > limit:
         raise InvalidConfig(

@@ -1,0 +1,78 @@
+"""Which class takes the next step, so that steps see the classes in their long-run shares.
+
+Counts do not care about order, but gradient steps do: a run of one label teaches that every row
+has it. So a class whose steps are ahead of its share has its rows *held*, until rows of the other
+classes have come or have been *replayed* from those that are kept.
+"""
+
+from streamnb.model.kernels.layout import KEPT_ROWS, Array, Record
+from streamnb.model.kernels.native.jit import inlined
+
+NOBODY = -1
+
+_LEAD = 8.0  # Steps by which a class may be ahead or behind.
+_SLACK = 0.3  # How far shares may stray for free while few rows are held, as they do by nature.
+_FEW_HELD = 32
+_REPLAYS_PER_ROW = 32.0  # Or a class that has stopped coming would be learned by heart.
+_ROWS_TO_TRUST = 50.0
+
+
+@inlined
+def takes_part(of_class: Record) -> bool:
+    """A class with nothing to step on sits out, and is neither pushed down nor waited for."""
+    return bool(of_class.replays > 0 or of_class.held > 0)
+
+
+@inlined
+def note_arrival(of_class: Record, scale: float) -> bool:
+    """Gives True if the row must be held."""
+    of_class.arrivals += scale
+    of_class.met += 1
+    of_class.replays = min(of_class.replays + _REPLAYS_PER_ROW, _REPLAYS_PER_ROW * KEPT_ROWS)
+    return bool(of_class.held > 0 or of_class.ahead >= _LEAD)
+
+
+@inlined
+def note_step(classes: Array, label: int) -> None:
+    total, held = 0.0, 0
+    for of_class in classes:
+        total += of_class.arrivals * takes_part(of_class)
+        held += of_class.held
+    classes[label].ahead += 1
+    for of_class in classes:
+        share = of_class.arrivals * takes_part(of_class) * (1 / total if total else 0.0)
+        ahead = of_class.ahead - share
+        slack = _SLACK * share * (1 - share) if held <= _FEW_HELD else 0.0
+        of_class.ahead = ahead - min(max(ahead, -slack), slack)
+
+
+@inlined
+def trust(classes: Array, rows: Array) -> float:
+    """Below 1 while steps have met few of some class's rows, as after a switch or a merge."""
+    least = 1.0
+    for c in range(len(classes)):
+        if classes[c].met < _ROWS_TO_TRUST and classes[c].met < rows[c] and takes_part(classes[c]):
+            least = min(least, classes[c].met / min(rows[c], _ROWS_TO_TRUST))
+    return least * least
+
+
+@inlined
+def next_class(classes: Array, scale: float, must_step: bool) -> int:
+    """One with held rows that is no longer ahead, or else the one furthest behind, or NOBODY.
+
+    A long burst of a class that is well known causes no replays. Its rows wait for the others'.
+    """
+    ready, last, held = NOBODY, NOBODY, 0
+    for c in range(len(classes)):
+        of_class = classes[c]
+        held += of_class.held
+        must_step |= of_class.held >= max(min(of_class.arrivals / scale / 2, of_class.count), 1.0)
+        if takes_part(of_class) and of_class.ahead < _LEAD:
+            if of_class.held and (ready == NOBODY or of_class.ahead < classes[ready].ahead):
+                ready = c
+            if last == NOBODY or of_class.ahead < classes[last].ahead:
+                last = c
+    if ready != NOBODY or last == NOBODY:
+        return ready
+    is_due = held <= _FEW_HELD and (held > 0 or classes[last].ahead <= -_LEAD)
+    return last if must_step or is_due else NOBODY

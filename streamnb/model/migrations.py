@@ -1,0 +1,33 @@
+"""Bringing the arrays of a snapshot of an older format up to the next one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def _from_format_1(arrays: Arrays) -> Arrays:
+    """Format 2 adds rows by class, and the weighted model's kept rows, seeds and samples."""
+    weights, (rows, unlearned, *_) = arrays["class_weights"], arrays["counters"]
+    shares = weights / (weights.sum() or 1)
+    added = {"class_rows": np.rint(shares * (rows - unlearned))}  # Exact if all rows weigh alike.
+    if "weighted.clock" in arrays:
+        anchors, pacing = arrays["weighted.anchors"], np.zeros((len(weights), 5))
+        pacing[:, 0] = shares * (arrays["counters"][4] or rows - unlearned)
+        added |= {
+            "weighted.clock": np.append(arrays["weighted.clock"], [len(anchors), 0]),
+            "weighted.seeds": np.arange(len(anchors), dtype=np.int64),
+            "weighted.samples": anchors,
+            "weighted.sampled": arrays["weighted.anchored"],
+            "weighted.sample_bounds": np.full(len(anchors), 2**63 - 1),
+            "kept.pacing": pacing,
+            "kept.weights": np.zeros((0, 4)),
+            "kept.values": np.zeros(0),
+            **{f"kept.{name}": np.zeros(0, np.int32) for name in ("labels", "lengths", "places")},
+        }
+    return arrays | added
+
+
+MIGRATIONS = [_from_format_1]
