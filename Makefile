@@ -22,8 +22,9 @@ chaos: .venv/test.installed
 bench: .venv/test.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-accuracy: .venv/test.installed
+bench-accuracy: .venv/test.installed .venv/bench.installed
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.order
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("streamnb needs Python 3.11 or newer; try make PYTHON=python3.12")'

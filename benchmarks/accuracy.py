@@ -1,4 +1,4 @@
-"""`make bench-accuracy`: our two models beside river's four, test-then-train in file order."""
+"""`make bench-accuracy`: our two models beside river's four and LightGBM, in file order."""
 
 import statistics
 
@@ -6,7 +6,7 @@ import pandas as pd
 import sklearn.datasets
 from river import datasets, forest, linear_model, optim, preprocessing, tree
 
-from benchmarks import data
+from benchmarks import boosting, data
 from benchmarks.harness import heading, line
 from benchmarks.library import river_text
 from benchmarks.peers import River
@@ -21,9 +21,11 @@ COLUMNS = (
     "river linear",
     "river tree",
     "river forest",
+    "LightGBM",
     "plain",
     "weighted",
     "Loss ratio",
+    "To LightGBM",
     "ECE",
 )
 
@@ -60,7 +62,7 @@ def score(model, rows):
 
 
 def compare(name, X, y):
-    """Print one line, and give the weighted model's log loss over river's best."""
+    """Print one line, and give the weighted model's log loss over river's best and LightGBM's."""
     categories = list(X.select_dtypes("str"))
     X = X.astype(dict.fromkeys(X.columns.difference(categories), float))
     rows = [
@@ -77,17 +79,14 @@ def compare(name, X, y):
     kinds = dict.fromkeys(categories, "text" if name in TEXTS else "categorical")
     theirs = [score(model, rows) for model in peers]
     ours = [score(NaiveBayes(kinds, weighted=weighted), rows) for weighted in (False, True)]
-    cells = [f"{100 * each['accuracy']:.1f} / {each['log_loss']:.3f}" for each in theirs + ours]
-    ratio = ours[1]["log_loss"] / min(each["log_loss"] for each in theirs)
-    line(
-        name,
-        *cells[:-2],
-        *[""] * (4 - len(theirs)),
-        *cells[-2:],
-        f"{ratio:.2f}",
-        f"{ours[1]['calibration_error']:.3f}",
-    )
-    return ratio
+    boosted = None if name in TEXTS else score(boosting.Replayed(boosting.answers(X, y)), rows)
+    results = [*theirs, *[None] * (4 - len(theirs)), boosted, *ours]
+    cells = [f"{100 * x['accuracy']:.1f} / {x['log_loss']:.3f}" if x else "" for x in results]
+    loss = ours[1]["log_loss"]
+    ratios = loss / min(each["log_loss"] for each in theirs), boosted and loss / boosted["log_loss"]
+    shown = (f"{each:.2f}" if each else "" for each in ratios)
+    line(name, *cells, *shown, f"{ours[1]['calibration_error']:.3f}")
+    return ratios
 
 
 def bundled():
@@ -107,11 +106,10 @@ def main():
     found = ((name, data.public(name)) for name in TABLES + TEXTS)
     ratios = {name: compare(name, *each) for name, each in found if each}
     if tabular := [ratios[name] for name in TABLES if name in ratios]:
-        wins, mean = sum(each < 1 for each in tabular), statistics.geometric_mean(tabular)
-        print(
-            f"\nBelow river's best on {wins} of {len(tabular)} tables; mean ratio (geometric)"
-            f" {mean:.2f}."
-        )
+        print()
+        for peer, column in zip(("river's best", "LightGBM"), zip(*tabular), strict=True):  # noqa: B905
+            wins, mean = sum(each < 1 for each in column), statistics.geometric_mean(column)
+            print(f"Below {peer} on {wins} of {len(column)} tables; geometric mean {mean:.2f}.")
     else:
         print("\nNone found. STREAMNB_DATA names their directory.")
     heading("Data that river and scikit-learn ship", *COLUMNS)

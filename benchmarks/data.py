@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-PUBLIC = Path(os.environ.get("STREAMNB_DATA", "../shared/data"))
+PUBLIC = Path(os.environ.get("STREAMNB_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
 def frame(rows, classes, numbers=8, categories=6, values=12, seed=0):

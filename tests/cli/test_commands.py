@@ -215,3 +215,40 @@ def test_the_demo_keeps_running_when_asked_and_then_cleans_up(tmp_path):
         finally:
             demo.send_signal(signal.SIGTERM)
     assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_only_a_change_that_alters_answers_goes_to_the_history(client):
+    client.learn({"x": 1}, "a")
+    client.configure({"limits": {"classes": 9}, "features": {"new": "text"}})
+    assert client.snapshots() == []
+    client.configure({"weighted": True})
+    assert not client.snapshot(client.snapshots()[0]["id"]).weighted
+
+
+def test_relabel_reads_labels_that_hold_an_equals_sign(client, cli):
+    client.wait(client.learn_many([{}, {}], ["<=50K", ">50K"]))
+    cli("model", "relabel", "<=50K=low", ">50K=high")
+    assert client.status()["class_counts"] == {"low": 1, "high": 1}
+    assert "no class 'lo'" in cli("model", "relabel", "lo=x", code=1).err
+    assert "OLD=NEW" in cli("model", "relabel", "low", code=1).err
+    assert "once" in cli("model", "relabel", "low=a", "low=b", code=1).err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_evaluate_says_when_a_file_is_sorted_and_can_shuffle_it(cli, tmp_path, suffix):
+    path, rows = tmp_path / f"rows.{suffix}", sorted(mixed_rows(9000), key=lambda row: row[1])
+    table = pd.DataFrame(split(rows)[0]).assign(label=split(rows)[1])
+    if suffix == "csv":
+        table.to_csv(path, index=False)
+    else:
+        events = (
+            {"features": x, "label": y, "id": i // 2 * 2 if i < 4 else i}
+            for i, (x, y) in enumerate(rows)
+        )
+        path.write_text("\n".join(map(json.dumps, events)))
+    for options, is_sorted in (((), True), (("--shuffle",), False)):
+        result = cli("evaluate", path, "--label", "label", "--json", *options)
+        figures = json.loads(result.out)
+        assert ("--shuffle" in result.err, figures["sorted_by_label"]) == (is_sorted, is_sorted)
+        assert figures["rows"] == (9000 if suffix == "csv" else 8998)
+    assert 0.8 < figures["accuracy"] < 0.95

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from streamnb.config import ModelConfig
 from streamnb.fold.apply import fold
+from streamnb.fold.provenance import Provenance
 from streamnb.fold.state import State
 from streamnb.model import container
 from tests.rows import FIXTURES, assert_same_bits, features, learned
@@ -33,7 +34,14 @@ ENTRIES = st.one_of(
         id=st.sampled_from([None, 1, 2, 3]),
         weight=st.sampled_from([1, 1, 0, 2.5]),
     ),
-    st.sampled_from([[b"reset", b""], [b"declare", b'{"note": "text"}'], [b"unknown", b""]]),
+    st.sampled_from(
+        [
+            [b"reset", b""],
+            [b"declare", b'{"note": "text"}'],
+            [b"relabel", b'{"a": "b", "c": null}'],
+            [b"unknown", b""],
+        ]
+    ),
 )
 
 
@@ -61,7 +69,10 @@ def test_an_id_is_used_up_only_by_an_event_that_is_accepted():
 def test_a_format_1_checkpoint_opens_whole():
     header, arrays = container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
     again, arrays_again = State.from_contents((header, arrays)).to_contents()
+    assert again["worker"]["books"].pop("relabels") == []
     assert json.loads(json.dumps(again)) == header
+    provenances = (Provenance.unsealed(each.pop("provenance")) for each in (arrays, arrays_again))
+    assert next(provenances) == next(provenances)
     assert {name: arrays_again[name].tobytes() for name in arrays} == {
         name: array.tobytes() for name, array in arrays.items()
     }

@@ -44,7 +44,7 @@ def test_format_1_still_opens(name):
         (lambda data: data[:5], "truncated"),
         (lambda data: data[:100] + b"?" + data[101:], "altered"),
         (lambda data: data + b"\n", "altered"),
-        (lambda data: data[:8] + b"\2" + data[9:], "newer format 2"),
+        (lambda data: data[:8] + b"\3" + data[9:], "newer format 3"),
         (lambda data: pickle.dumps({"a": 1}), "not a streamnb snapshot"),
         (lambda data: b"", "not a streamnb snapshot"),
     ],

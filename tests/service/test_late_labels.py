@@ -250,3 +250,65 @@ def test_a_replay_with_messy_labels_on_two_workers_ends_as_the_final_labels_say(
     assert (live["accuracy"], live["log_loss"]) == pytest.approx((accuracy.get(), loss.get()))
     assert live["confusion"] == {label: dict(row) for label, row in confusion.data.items()}
     assert live["scored"] > 1100
+
+
+def test_settings_metrics_and_corrections_follow_a_relabelling(client, cli):
+    client.configure({"labels": list("abcd"), "late_labels": {"default": "b"}})
+    client.learn_many(*split(rows := mixed_rows(200, classes="abcd")))
+    late = mixed_rows(4, seed=1)
+    for id, ((x, _), y) in enumerate(zip(late, "abcc", strict=True)):
+        client.predict(x, id=id, after=client.learn({}, "a", w=0))
+        client.label(id, y)
+    before = client.status()["metrics"]["overall"]["classes"]
+    assert cli("model", "relabel", "a=z", "b=z", "--retire", "c", "--yes").out == "relabelled\n"
+    status = client.status()
+    assert (status["config"]["labels"], status["config"]["late_labels"]["default"]) == (
+        ["z", "d"],
+        "z",
+    )
+    support = {
+        name: each["support"] for name, each in status["metrics"]["overall"]["classes"].items()
+    }
+    assert support == {
+        "z": before["a"]["support"] + before["b"]["support"],
+        "d": before["d"]["support"],
+    }
+    assert client.snapshots()[0]["reason"] == "before relabel"
+
+    client.label(0, "d")
+    client.label(1, "z")
+    client.label(2, "d")
+    client.wait(client.forget(3))
+    kept = [(x, "d" if y == "d" else "z") for x, y in rows if y != "c"]
+    kept += [(x, y) for (x, _), y in zip(late, "dzd", strict=False)]
+    assert_same_statistics(client.snapshot(), learned(kept))
+    status = client.status()
+    assert (status["rejected"], status["duplicates"], status["learned"]) == (0, 1, len(kept))
+    after = {
+        name: each["support"] for name, each in status["metrics"]["overall"]["classes"].items()
+    }
+    assert after == {"z": support["z"] - 1, "d": support["d"] + 2}
+
+    client.restore(client.snapshot(client.snapshots()[0]["id"]))
+    client.wait(client.label(0, "b"))
+    restored = rows + [(x, y) for (x, _), y in zip(late, "bbcc", strict=True)]
+    assert_same_statistics(client.snapshot(), learned(restored))
+
+
+def test_a_refused_correction_leaves_the_earlier_label_learned(client):
+    client.configure({"labels": ["a", "b"]})
+    client.predict({"x": 1}, id=1)
+    client.label(1, "a")
+    client.wait(client.label(1, "typo"))
+    assert (client.status()["class_counts"], client.status()["rejected"]) == ({"a": 1}, 1)
+
+
+def test_forgetting_takes_a_row_out_of_a_weighted_snapshot(client):
+    client.configure({"weighted": True})
+    client.learn_many(*split(mixed_rows(30)))
+    client.predict({"x": 0.5, "colour": "secret"}, id=1)
+    client.label(1, "a")
+    assert len(client.snapshot().to_contents()[1]["kept.labels"]) == 31
+    client.forget(1)
+    assert len(client.snapshot().to_contents()[1]["kept.labels"]) == 30
+    assert b"secret" not in client.snapshot_bytes()

@@ -47,18 +47,12 @@ def _catch_up(state: State, s: Record, most: int, must_step: bool) -> None:
         label = pacing.next_class(part(k.classes, 0, s.classes), s.scale, must_step)
         if label == pacing.NOBODY:
             return
-        of_class = k.classes[label]
-        if of_class.held:
-            age = of_class.count - of_class.held
-        else:
-            age = (bins.mix(label, clock[STEPS]) & (2**62 - 1)) % max(of_class.count, 1)
-        if of_class.count:
+        age = pacing.next_row(k.classes[label], s.scale, bins.mix(label, clock[STEPS]))
+        if k.classes[label].count:
             kept = keeping.kept_row(k, label, age)
             row = keeping.load_kept(state, s, kept)
             extent = weigh(state, s, row, Own(label, kept.stored_weight))
             kept.error, kept.stepped_at = step(state, s, row, extent), clock[STEPS]
-        of_class.replays -= of_class.held == 0
-        of_class.held -= of_class.held > 0
 
 
 @inlined

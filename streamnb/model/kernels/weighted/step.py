@@ -169,11 +169,10 @@ def _descend(state: State, row: LoadedRow, extent: Extent, classes: int, importa
     _step_terms(w, work, extent, error)
     _step_cells(w, work, extent, error)
     for i in range(len(row.lanes)):
-        lane, x = row.lanes[i], row.numbers[i]
-        if x == x:
-            z = work.features[2 * lane].z
+        if row.numbers[i] == row.numbers[i]:
+            z, slopes = work.features[2 * row.lanes[i]].z, w.slopes[row.lanes[i]]
             for c in range(classes):
-                _adagrad(w.slopes[lane, c], z * error[c], _SLOPE_RATE * extent.scale)
+                _adagrad(slopes[c], z * error[c], _SLOPE_RATE * extent.scale)
     if extent.features > 1:
         _credit_pairs(state, classes, importance)
         if w.clock[STEPS] % _REVIEW_ROWS == 0 or w.clock[STEPS] <= PAIRS + 1:
