@@ -44,8 +44,8 @@ class ModelConfig(Options):
 
     @model_validator(mode="after")
     def _default_is_allowed(self) -> Self:
-        default, allowed = self.late_labels.default, self.allowed_labels
-        if default is not None and allowed and name_of(default, "a label") not in allowed:
+        default, allowed = self.default_name, self.allowed_labels
+        if default is not None and allowed and default not in allowed:
             raise ValueError(f"late_labels.default {shown(default)} is not an allowed label")
         return self
 
@@ -59,10 +59,17 @@ class ModelConfig(Options):
             raise InvalidConfig(f"{path}: {error}") from None
 
     def relabelled(self, renames: Renames) -> Self:
-        if (default := self.late_labels.default) is not None:
-            default = renames.get(name_of(default, "a label"), default)
+        default = renames.get(self.default_name or "", self.late_labels.default)
+        return Options.relabelled(self.with_default(default), renames)
+
+    @property
+    def default_name(self) -> str | None:
+        default = self.late_labels.default
+        return None if default is None else name_of(default, "a label")
+
+    def with_default(self, default: Label | None) -> Self:
         late_labels = self.late_labels.model_copy(update={"default": default})
-        return Options.relabelled(self.model_copy(update={"late_labels": late_labels}), renames)
+        return self.model_copy(update={"late_labels": late_labels})
 
     def for_model(self) -> dict[str, Any]:
         """The arguments of `NaiveBayes`."""

@@ -7,7 +7,7 @@ from streamnb.fold.ids import IdWindow
 from streamnb.fold.state import State
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.options import Options, Renames
-from streamnb.model.values import Kind, shown
+from streamnb.model.values import Kind, Label, name_of, shown
 from streamnb.wire.keys import Position, position_of
 
 
@@ -80,6 +80,8 @@ def _relabel(state: State, here: Position, renames: Renames) -> None:
     config = state.config.relabelled(renames)
     model = state.model.reconfigured(state.model.options).relabel(renames)
     _set_aside(state, "before relabel")
+    if (old := state.config.default_name) and (new := config.default_name) and old != new:
+        state.progress.default_names += [old, new]
     state.config = config
     state.trainer.switch_to(model)
     state.trainer.metrics.relabel(renames)
@@ -87,8 +89,18 @@ def _relabel(state: State, here: Position, renames: Renames) -> None:
     state.progress.relabels.append((here, renames))
 
 
+def _default_in(model: NaiveBayes, state: State) -> Label | None:
+    """The default label, under the name that it has in that model."""
+    known: dict[str, Label] = {name: name for name in model.options.named_labels}
+    known |= {name_of(label, "a label"): label for label in model.class_counts}
+    name, names = state.config.default_name, state.progress.default_names
+    others = [known[each] for each in names if each in known]
+    is_renamed = name in names and name not in known and others
+    return others[-1] if is_renamed else state.config.late_labels.default
+
+
 def _restore(state: State, here: Position, model: NaiveBayes) -> None:
-    config = state.config.with_options(model.options)
+    config = state.config.with_default(_default_in(model, state)).with_options(model.options)
     provenance = state.provenance.restored(model.provenance, here)
     if config.for_model() != model.options.model_dump():
         model = model.reconfigured(Options.checked(config.for_model()))

@@ -50,6 +50,8 @@ class Progress(msgspec.Struct):
     rollbacks: dict[str, int] = {}
     relabels: Relabels = []
     """Those that the metrics have followed. A restore does not undo them."""
+    default_names: list[str] = []
+    """What the default label has been called, to restore a snapshot from before a relabelling."""
 
     def __post_init__(self) -> None:
         self.counts = Counter(self.counts)

@@ -23,6 +23,7 @@ def warm_up() -> None:
     for _, data, _ in request_parts(table):
         batch_reply(state, {b"arrow": data})
     state.summary()
-    # Loading, and the first half of a change of half-life.
+    # Loading, the first half of a change of half-life, and relabelling.
     copy = State.from_contents(state.to_contents())
     copy.model.clone({"half_life": 10}, include_attributes=True)
+    copy.model.relabel({"yes": "no"})

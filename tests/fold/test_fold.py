@@ -69,7 +69,11 @@ def test_an_id_is_used_up_only_by_an_event_that_is_accepted():
 def test_a_format_1_checkpoint_opens_whole():
     header, arrays = container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
     again, arrays_again = State.from_contents((header, arrays)).to_contents()
-    assert again["worker"]["books"].pop("relabels") == []
+    assert (
+        again["worker"]["books"].pop("relabels")
+        == again["worker"]["books"].pop("default_names")
+        == []
+    )
     assert json.loads(json.dumps(again)) == header
     provenances = (Provenance.unsealed(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)

@@ -31,9 +31,10 @@ def test_a_loaded_model_predicts_and_learns_on_identically(options, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["plain", "weighted", "bernoulli", "checkpoint"])
-def test_format_1_still_opens(name):
-    expected = json.loads((FIXTURES / "format-1.json").read_text(encoding="utf-8"))
-    model = NaiveBayes.load(FIXTURES / f"format-1-{name}.snb")
+@pytest.mark.parametrize("number", [1, 2])
+def test_each_format_still_opens(number, name):
+    expected = json.loads((FIXTURES / f"format-{number}.json").read_text(encoding="utf-8"))
+    model = NaiveBayes.load(FIXTURES / f"format-{number}-{name}.snb")
     assert model.predict_proba_one(expected["row"]) == pytest.approx(expected[name], rel=1e-9)
 
 

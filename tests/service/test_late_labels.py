@@ -291,6 +291,7 @@ def test_settings_metrics_and_corrections_follow_a_relabelling(client, cli):
 
     client.restore(client.snapshot(client.snapshots()[0]["id"]))
     client.wait(client.label(0, "b"))
+    assert client.status()["config"]["late_labels"]["default"] == "b"
     restored = rows + [(x, y) for (x, _), y in zip(late, "bbcc", strict=True)]
     assert_same_statistics(client.snapshot(), learned(restored))
 

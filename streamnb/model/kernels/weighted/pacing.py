@@ -19,7 +19,7 @@ _ROWS_TO_TRUST = 50.0
 
 @inlined
 def takes_part(of_class: Record) -> bool:
-    """A class with nothing to step on sits out, and is neither pushed down nor waited for."""
+    """A class with nothing to step on sits out, and is not waited for."""
     return bool(of_class.replays > 0 or of_class.held > 0)
 
 

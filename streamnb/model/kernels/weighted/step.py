@@ -147,14 +147,19 @@ def _step_cells(w: Weights, work: Work, extent: Extent, error: Array) -> None:
 
 
 @inlined
-def _leave_out_idle(paced: Array, proba: Array, label: int) -> None:
-    mass, all_take_part = 0.0, True
+def _leave_out_idle(paced: Array, proba: Array) -> None:
+    """A class that sits out is pushed down only where it would be the answer."""
+    best, mass, all_take_part = 0.0, 0.0, True
     for c in range(len(paced)):
-        if not takes_part(paced[c]):
-            proba[c], all_take_part = 0.0, False
+        all_take_part &= takes_part(paced[c])
+        best = max(best, proba[c] * takes_part(paced[c]))
+    if all_take_part:
+        return
+    for c in range(len(paced)):
+        proba[c] *= takes_part(paced[c]) or proba[c] > best
         mass += proba[c]
-    for c in range(0 if all_take_part else len(paced)):
-        proba[c] = proba[c] / mass if mass > 1e-200 else 1.0 * (c == label)
+    for c in range(len(paced)):
+        proba[c] /= mass
 
 
 @inlined
@@ -192,7 +197,7 @@ def step(state: State, s: Record, row: LoadedRow, extent: Extent) -> float:
     """Gives the row's error, which is how hard it pushed."""
     w, paced, importance = state.weights, part(state.kept.classes, 0, s.classes), 1.0
     note_step(paced, row.label)
-    _leave_out_idle(paced, state.work.proba, row.label)
+    _leave_out_idle(paced, state.work.proba)
     w.clock[STEPS] += 1
     if row.weight != 1 or w.log_weight[0]:
         # Relative to the geometric mean and capped, so that one heavy row cannot stop the learning.
