@@ -29,7 +29,7 @@ def _setting(name: str) -> Any:
     return property(lambda model: model.options.model_dump(include={name})[name])
 
 
-class NaiveBayes(base.MiniBatchClassifier):
+class NaiveBayes(base.Classifier):
     """Naive Bayes over numbers, categories and text, learned a row or a batch at a time.
 
     Threads may share a model. Their calls take turns.
