@@ -66,7 +66,7 @@ def test_probabilities_equal_scikit_learns_models_together(load):
     X, y = load()
     numbers, categories = (
         X.select_dtypes("number"),
-        X.select_dtypes("str").drop(columns="note", errors="ignore"),
+        X.select_dtypes(exclude=["number", "bool"]).drop(columns="note", errors="ignore"),
     )
     parts = []
     if numbers.size:

@@ -163,6 +163,8 @@ def test_sentinel_failover(start_server, check_main_job, connect):
 def test_a_cluster_spreads_models_and_follows_one_that_moves(start_server, start_worker, connect):
     ports = [free_port() for _ in range(3)]
     nodes = [start_server("cluster-enabled yes", f"cluster-port {port}") for port in ports]
+    for epoch, node in enumerate(nodes, 1):  # While epochs collide, Redis can drop a moved slot.
+        node.redis.execute_command("CLUSTER", "SET-CONFIG-EPOCH", epoch)
     for node, port, slots in zip(
         nodes, ports, ((0, 5460), (5461, 10922), (10923, 16383)), strict=True
     ):

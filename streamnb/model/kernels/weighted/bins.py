@@ -97,17 +97,20 @@ def _recount(state: State, s: Record, lane: int) -> None:
                 break
 
 
+@inlined
+def _is_among(values: Array, count: int, x: float) -> bool:
+    found = False
+    for i in range(ANCHORS):  # All of them, since where to stop could not be foreseen.
+        found |= (values[i] == x) & (i < count)
+    return found
+
+
 @kernel
-def _add_in_order(values: Array, count: int, x: float) -> bool:
-    """Add to the first `count` values, unless they have it."""
-    for value in values[:count]:
-        if value == x:
-            return False
+def _add_in_order(values: Array, count: int, x: float) -> None:
     while count > 0 and values[count - 1] > x:
         values[count] = values[count - 1]
         count -= 1
     values[count] = x
-    return True
 
 
 @kernel
@@ -115,12 +118,11 @@ def _sample(w: Weights, lane: int, x: float) -> None:
     """Keep the distinct values with the least keys (Bar-Yossef and others, 2002)."""
     sample, size = w.samples[lane], w.sampled[lane]
     if size < ANCHORS:
-        w.sampled[lane] += _add_in_order(sample, size, x)
+        _add_in_order(sample, size, x)
+        w.sampled[lane] += 1
     else:
         out = 0
         for i in range(ANCHORS):
-            if sample[i] == x:
-                return
             out = i if _key_of(sample[i]) > _key_of(sample[out]) else out
         for i in range(out, ANCHORS - 1):
             sample[i] = sample[i + 1]
@@ -147,10 +149,12 @@ def follow_numbers(state: State, s: Record, row: LoadedRow) -> None:
             continue
         anchors, sample = w.anchors[lane], w.samples[lane]
         resampled = w.sampled[lane] < ANCHORS or _key_of(x) < w.sample_bounds[lane]
+        resampled = resampled and not _is_among(sample, w.sampled[lane], x)
         if resampled:
             _sample(w, lane, x)
-        if w.anchored[lane] < ANCHORS:
-            w.anchored[lane] += _add_in_order(anchors, w.anchored[lane], x)
+        if w.anchored[lane] < ANCHORS and not _is_among(anchors, w.anchored[lane], x):
+            _add_in_order(anchors, w.anchored[lane], x)
+            w.anchored[lane] += 1
             if w.anchored[lane] == ANCHORS:
                 _recount(state, s, lane)
         elif resampled and w.sampled[lane] == ANCHORS and _disagree(anchors, sample):

@@ -10,7 +10,7 @@ from streamnb.model.kernels.native.jit import inlined
 
 NOBODY = -1
 
-_LEAD = 8.0  # Steps by which a class may be ahead or behind.
+_LEAD = 10.0  # Steps by which a class may be ahead or behind.
 _SLACK = 0.75  # Shares stray by nature. This much is let go, until some class nears the lead.
 _FEW_HELD, _LONG_BACKLOG = 32, 48
 _REPLAYS_PER_ROW = 32.0  # Or a class that has stopped coming would be learned by heart.
