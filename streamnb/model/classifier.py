@@ -141,7 +141,7 @@ class NaiveBayes(base.Classifier):
             return
         with self._lock:
             engine = self._engine
-            if record := engine.familiar_record(x, y, w):
+            if (record := engine.familiar_record(x, y, w)) is not None:
                 engine.queue += record
                 if len(engine.queue) > QUEUE_BYTES:
                     engine.flush()

@@ -72,19 +72,20 @@ class Engine:
             statistics.size_in_bytes() + statistics.scalar("kept_bytes"),
         )
 
-    def familiar_record(self, x: Row, y: Any, w: Any) -> bytes:
-        """The record of a row that may wait to be learned. Empty if it brings a class or a feature,
-        for which a limit may refuse it."""
+    def familiar_record(self, x: Row, y: Any, w: Any) -> bytes | None:
+        """The record of a row that may wait to be learned, which is empty at a weight of 0. None if
+        the row brings a class or a feature, for which a limit may refuse it."""
         try:
             label = self.schema.class_by_spelling[type(y)][y]
         except (KeyError, TypeError):
-            return b""
-        if self._schema_is_ahead or not (w := amount_of(w, "the weight")):
-            return b""
+            return None
+        if self._schema_is_ahead:
+            return None
+        weight = amount_of(w, "the weight")
         self.encoder.admit_label(y, label)
         unknown: Unknown = []
-        record = self.encoder.encode(x, label, w, unknown)
-        return b"" if unknown else record
+        record = self.encoder.encode(x, label, weight, unknown)
+        return None if unknown else record if weight else b""
 
     def learn_row(self, x: Row, y: Any, w: Any, scoring: bool = False) -> list[Scored]:
         return self.learn(

@@ -1,5 +1,8 @@
 """The weighted model is right in whatever order labels come."""
 
+import mmap
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,6 +100,18 @@ def test_kept_rows_are_bounded_and_counted_and_spare_the_rare_class():
     assert 0.95 * 2**18 < size - blank.summary().model_bytes <= 2**18
     assert len(model.to_bytes()) < size <= 2**21
     assert kept_labels(model).count("rare") == 5
+
+
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux's /proc")
+def test_room_for_rows_takes_no_memory_until_it_is_used():
+    def megabytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
+
+    rows = mixed_rows(20)
+    learned(rows, weighted=True).to_bytes()
+    before = megabytes()
+    models = [NaiveBayes.from_bytes(learned(rows, weighted=True).to_bytes()) for _ in range(20)]
+    assert (megabytes() - before) / len(models) < 10  # The room is 48 MB.
 
 
 def test_an_unlearned_row_is_gone_from_the_snapshot():

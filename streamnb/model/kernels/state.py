@@ -3,10 +3,12 @@
 A continuous feature has a *lane*, any other feature a *field*, and a category or word a *slot*.
 """
 
+import mmap
 import secrets
 from typing import NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from streamnb.model.kernels import layout
 from streamnb.model.kernels.layout import FIRST_SLOT_CELL, LANES, PAIRS, TERMS_PER_FEATURE
@@ -78,14 +80,22 @@ class Weights:
         self.log_weight = np.zeros(1)  # The mean over the rows.
 
 
+def _untouched(length: int, dtype: DTypeLike) -> layout.Array:
+    """Zeros that take memory only where they are used. numpy's own may take all of it at once."""
+    if not length:
+        return np.zeros(0, dtype)
+    size = length * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
+
+
 class Kept:
     """The rows that the weighted model keeps. Memory that they never reach is never touched."""
 
     def __init__(self, classes: int, budget: int) -> None:
         room = 3 * budget + 8192 if budget else 0  # Removed rows lie between the others at first.
-        self.rows = np.zeros(room // layout.KEPT_ROW_BYTES, layout.KEPT_ROW)
-        self.places = np.zeros(room // layout.KEPT_ITEM_BYTES, np.int32)
-        self.values = np.zeros(room // layout.KEPT_ITEM_BYTES)
+        self.rows = _untouched(room // layout.KEPT_ROW_BYTES, layout.KEPT_ROW)
+        self.places = _untouched(room // layout.KEPT_ITEM_BYTES, np.int32)
+        self.values = _untouched(room // layout.KEPT_ITEM_BYTES, np.float64)
         self.classes = np.zeros(classes, layout.KEPT_CLASS)
         self.rings = np.zeros((classes, layout.KEPT_ROWS), np.int32)
 
