@@ -294,10 +294,12 @@ class Run:
         """Raises at once if the row is refused. False if it has no weight, and so no score."""
         if not (record := self._engine.encoder.pack_example(None, x, y, w)):
             with self._lock:
-                if not (record := self._engine.familiar_record(x, y, w)):
+                if (record := self._engine.familiar_record(x, y, w)) is None:
                     self._scored = self.finish()
                     self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
                     return bool(scored)
+            if not record:
+                return False
         self._records.append(record)
         return True
 
