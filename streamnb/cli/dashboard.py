@@ -50,6 +50,9 @@ def _alerts(status: Status) -> Iterator[str]:
     if full := status["overflow"]:
         features = listed(f"{name} ({count:,})" for name, count in full.items())
         yield f"New values are ignored, past the limit, in: {features}."
+    if left_out := status["left_out"]:
+        features = listed(f"{name} ({count:,})" for name, count in left_out.items())
+        yield f"Values that could not be used were left out of: {features}."
     for drift in status["drifts"][-1:]:
         yield f"Drift: the error rate rose at {clock_time(drift['time'])}."
 

@@ -8,7 +8,7 @@ import typer
 from streamnb.cli.options import AsJson, ConfigFile, File, with_reading
 from streamnb.cli.terminal import console, counted, file_progress, print_json, say, table
 from streamnb.errors import InvalidConfig
-from streamnb.files.reading import Reading
+from streamnb.files.reading import Known, Reading
 
 _SORTED = (
     "the rows are sorted by label, or come in long runs of one, so these scores say nothing about"
@@ -53,7 +53,7 @@ def evaluate(
     for output in filter(None, (report, save)):
         if output.exists() and file != "-" and output.samefile(file):
             raise InvalidConfig(f"{output} is the file being read; write to another")
-    with Dataset(file, reading, settings.features) as dataset:
+    with Dataset(file, reading, Known(settings.features, settings.allowed_labels)) as dataset:
         from streamnb.evaluate.backtest import Run, backtest, scoreboard
 
         runs = {

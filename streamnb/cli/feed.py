@@ -29,7 +29,7 @@ def feed(
     before = client.status()
     with file_progress("sending") as watched:
         fed = client.perform(
-            feeding.feed, lambda known: Dataset(file, reading, known), again, watched
+            feeding.feed, lambda known: Dataset(file, reading, known, live=True), again, watched
         )
     for remark in fed.remarks:
         say(remark)

@@ -17,7 +17,7 @@ _SETTINGS = """\
 # min_confidence = 0.9   # Below this the answer is null.
 # labels = {labels}  # Any other label is then refused.
 
-[features]  # continuous, categorical, text or ignore"""
+[features]  # continuous, categorical, text, time or ignore"""
 
 
 def _quoted(text: object) -> str:
@@ -41,7 +41,7 @@ def init(reading: Reading, file: File) -> None:
     for name, kind in dataset.kinds.items():
         values = dict.fromkeys(shown(row[name]) for row in rows if plain(row.get(name)) is not None)
         examples = ", ".join(list(values)[: 1 if kind == "text" else 3])
-        about = "an id or a time, or set by --kind" if kind == "ignore" else examples
+        about = ": ".join(filter(None, [dataset.columns.reasons.get(name), examples]))
         key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
         print(f'{key} = "{kind}"' + f"  # {about}" * bool(about))
     for remark in dataset.remarks():

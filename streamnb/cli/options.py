@@ -27,7 +27,7 @@ RedisUrl = Annotated[
 File = Annotated[
     str,
     typer.Argument(
-        help="CSV, TSV, JSON Lines or Parquet, gzipped or not; - for stdin.", metavar="FILE"
+        help="CSV, TSV, JSON, Excel, Parquet or Arrow, gzipped or not; - for stdin.", metavar="FILE"
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -86,7 +86,8 @@ def _reading(
     kind: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COLUMN=KIND", help="Override a kind: continuous, categorical, text or ignore."
+            metavar="COLUMN=KIND",
+            help="Override a kind: continuous, categorical, text, time or ignore.",
         ),
     ] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text's encoding.")] = "utf-8",
@@ -104,6 +105,13 @@ def _reading(
         list[str] | None,
         typer.Option(metavar="WORD", help="Another way of writing a missing value."),
     ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", metavar="LABEL", help="A label that is a class, whatever it looks like."
+        ),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
 ) -> Reading:
     kinds: dict[str, Any] = dict(each.rpartition("=")[::2] for each in kind or ())
     separator = "\t" if separator in ("tab", "\\t") else separator
@@ -117,7 +125,16 @@ def _reading(
     if decimal not in (None, ".", ","):
         raise InvalidConfig(f"--decimal takes . or , and not {shown(decimal)}")
     return Reading(
-        label, kinds, encoding, not no_header, separator, not no_quoting, decimal, missing or ()
+        label,
+        kinds,
+        encoding,
+        not no_header,
+        separator,
+        not no_quoting,
+        decimal,
+        missing or (),
+        classes or (),
+        sheet,
     )
 
 

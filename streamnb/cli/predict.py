@@ -1,6 +1,7 @@
 """`streamnb predict`"""
 
 import json
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from streamnb.cli.options import Client, with_client, with_reading
 from streamnb.cli.terminal import file_progress, listed, print_json, say
 from streamnb.errors import InvalidConfig, InvalidFile, InvalidRow
-from streamnb.files.reading import Reading
+from streamnb.files.reading import Known, Reading
 
 
 @with_client
@@ -53,10 +54,11 @@ def _predict_file(
     from streamnb.model.rows.frames import rows_of
 
     client.wait(after or "0-0", client.timeout)
-    if not (kinds := client.status()["features"]):
+    known = Known.from_status(client.status())
+    if not (kinds := known.kinds):
         raise InvalidFile("the model has learned nothing yet; start with `streamnb feed`")
     with (
-        Dataset(file, reading, kinds, labelled=False) as dataset,
+        Dataset(file, reading, known, labelled=False, live=file == "-") as dataset,
         file_progress("predicting", kinds=False) as watched,
     ):
         if dataset.columns.unused:
@@ -72,4 +74,6 @@ def _predict_file(
                 )
             else:
                 answers = client.predict_many(chunk.rows, after=after)
-            print_json(*(answer.to_dict() for answer in answers))
+            numbered = zip(chunk.lines, answers, strict=True)
+            print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))
+            sys.stdout.flush()

@@ -1,21 +1,23 @@
 """Feeding a file so that each of its rows is learned once, however often that is tried."""
 
 import contextlib
+import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.learning import append_batch, wait
 from streamnb.client.managing import change, status
+from streamnb.client.overlaps import Ends, refuse_overlap
 from streamnb.errors import InvalidFile, NoWorker
 from streamnb.files.dataset import Chunk, Dataset
+from streamnb.files.reading import Known
 from streamnb.model.values import Kind, shown
 from streamnb.wire.batches import FeedProgress, event_parts
-from streamnb.wire.encoding import encode
+from streamnb.wire.encoding import encode, paired
 
-Opener = Callable[[Mapping[str, Kind]], Dataset]
-"""Opens the file, given the kinds that the model's settings fix."""
+Opener = Callable[[Known], Dataset]
 
 
 @dataclass
@@ -38,10 +40,10 @@ def feed(
 ) -> Steps[Fed]:
     fed = Fed()
     while True:
-        model = yield from status(c)
-        with open_file(model["config"]["features"] if model["config"] else {}) as dataset:
+        known = Known.from_status((yield from status(c)))
+        with open_file(known) as dataset:
             try:
-                yield from _Feed(c, dataset, fed, model["features"]).run(watched(dataset), again)
+                yield from _Feed(c, dataset, fed, known, open_file).run(watched(dataset), again)
             except _Overtaken:
                 again = False
                 continue
@@ -54,9 +56,21 @@ def feed(
 
 class _Feed:
     def __init__(
-        self, c: Conversation, dataset: Dataset, fed: Fed, live_kinds: Mapping[str, Kind]
+        self,
+        c: Conversation,
+        dataset: Dataset,
+        fed: Fed,
+        known: Known,
+        open_file: Opener,
     ) -> None:
-        self.c, self.dataset, self.fed, self.live_kinds = c, dataset, fed, live_kinds
+        self.c, self.dataset, self.fed, self.reopen = (
+            c,
+            dataset,
+            fed,
+            functools.partial(open_file, known),
+        )
+        self.live_kinds, self.has_comma = known.kinds, known.decimal_comma
+        self.ends, self.ends_name = Ends(), ""
         self.file = ""
         """Named by its first row, so that a copy, or the same file grown, is recognised."""
         self.stored, self.done = "", FeedProgress()
@@ -67,10 +81,13 @@ class _Feed:
         for chunk in chunks:
             if not self.rows and self.dataset.source.is_rereadable:
                 yield from self._look_up(chunk, again)
+            if self.file:
+                self.ends.note(chunk)
             chunk = self._past_fed_rows(chunk)
             if len(chunk.rows):
                 yield from self._declare()
                 yield from self._send(chunk)
+                yield from self._keep_ends()
         if self.rows < self.done.rows:
             raise self._differs()
 
@@ -85,6 +102,18 @@ class _Feed:
         if again:
             self.done = FeedProgress(run=max(self.done.run + 1, (yield from self.c.facts()).now))
         self.fed.skipped = max(self.done.rows - self.fed.sent, 0)
+        alike = f"ends {hashlib.sha256(encode(names)).hexdigest()[:16]} "
+        self.ends_name = alike + self.file
+        if not stored and not again:
+            found = paired((yield from self.c.call(("HGETALL", self.c.keys.key("feeds")))))
+            if ends := [end for name, end in found.items() if name.startswith(alike.encode())]:
+                with self.reopen() as dataset:
+                    refuse_overlap(dataset, ends)
+
+    def _keep_ends(self) -> Steps[None]:
+        if name := self.ends_name:
+            ends = f"{name} first", self.ends.first, f"{name} last", self.ends.last
+            yield from self.c.call(("HSET", self.c.keys.key("feeds"), *ends))
 
     def _pass(self, chunk: Chunk) -> FeedProgress:
         self.rows += len(chunk.rows)
@@ -106,7 +135,8 @@ class _Feed:
         )
 
     def _declare(self) -> Steps[None]:
-        new = {name: kind for name, kind in self.dataset.kinds.items() if name not in self.declared}
+        columns = self.dataset.columns
+        new = {name: kind for name, kind in columns.declared.items() if name not in self.declared}
         self.declared |= new
         # Skipping a column of this file is no reason for the model to skip it everywhere.
         new = {
@@ -117,11 +147,13 @@ class _Feed:
         for name, kind in new.items():
             if (live := self.live_kinds.get(name, kind)) != kind:
                 raise InvalidFile(
-                    f"{self.dataset.name}: column {shown(name)} looks {kind} but is {live} in the"
-                    f" model; use --kind {shown(f'{name}={live}')}, or `streamnb model configure`"
+                    f"{self.dataset.name}: --kind makes {shown(name)} {kind}, but it is {live} in"
+                    " the model; `streamnb model configure` changes that"
                 )
-        if new:
-            yield from change(self.c, "declare", encode(new))
+        comma = ("comma", "1") * (columns.marks.has_comma and not self.has_comma)
+        if new or comma:
+            yield from change(self.c, "declare", encode(new), *comma)
+            self.has_comma |= bool(comma)
 
     def _send(self, chunk: Chunk) -> Steps[None]:
         start = 0

@@ -25,8 +25,18 @@ _COUNTS = "learned", "rejected", "duplicates", "lost", "labelled", "corrected", 
 
 def _nothing_yet() -> dict[str, Any]:
     numbers = dict.fromkeys((*_COUNTS, "consumed", "model_bytes"), 0)
-    tables: Any = {name: {} for name in ("class_counts", "features", "overflow", "refusals")}
-    return {**numbers, **tables, "metrics": None, "config": None, "position": START, "drifts": []}
+    tables: Any = {
+        name: {} for name in ("class_counts", "features", "overflow", "left_out", "refusals")
+    }
+    return {
+        **numbers,
+        **tables,
+        "metrics": None,
+        "config": None,
+        "position": START,
+        "drifts": [],
+        "decimal_comma": False,
+    }
 
 
 def _summary(c: Conversation) -> Steps[dict[str, Any]]:
@@ -39,7 +49,7 @@ def _summary(c: Conversation) -> Steps[dict[str, Any]]:
             continue  # It has a backlog, so take what it has.
         except NoWorker:
             break
-    return dict(json.loads(facts.text("summary") or "null") or _nothing_yet())
+    return _nothing_yet() | dict(json.loads(facts.text("summary") or "{}"))
 
 
 def status(c: Conversation) -> Steps[dict[str, Any]]:
@@ -128,9 +138,9 @@ def snapshots(c: Conversation) -> Steps[list[dict[str, Any]]]:
     ]
 
 
-def change(c: Conversation, field: str, value: bytes) -> Steps[str]:
+def change(c: Conversation, field: str, value: bytes, *more: str) -> Steps[str]:
     """Append a change. If a worker is alive, wait for it, and raise if it is refused."""
-    position: str = (yield from c.run("change", field, value, *c.stamp())).decode()
+    position: str = (yield from c.run("change", field, value, *c.stamp(), *more)).decode()
     if (yield from c.facts()).workers:
         try:
             yield from wait(c, position)

@@ -37,8 +37,8 @@ class Run:
         return self.trainer.model
 
     def take(self, chunk: Chunk) -> None:
-        if not chunk.kinds.items() <= (options := self.model.options).features.items():
-            self.trainer.switch_to(self.model.reconfigured(options.declaring(chunk.kinds)))
+        if not chunk.declared.items() <= (options := self.model.options).features.items():
+            self.trainer.switch_to(self.model.reconfigured(options.declaring(chunk.declared)))
         while len(chunk.rows):
             stride = max((1 << self.rows.bit_length() >> 1) // _POINTS_PER_DOUBLING, 8)
             count = stride - self.rows % stride
@@ -75,7 +75,9 @@ class Run:
     def _settle(self, row: int, x: Any, y: Any, w: float, answer: Any, proba: Any) -> None:
         proba = {text_of(label, "a label"): p for label, p in proba.items()}
         given = None if answer is None else text_of(answer, "a label")
-        self.trainer.score_late(row, proba, given, text_of(y, "the label"))
+        self.trainer.score_late(
+            row, proba, given, text_of(self.model.known_spelling(y), "the label")
+        )
         self.model.learn_one(x, y, w)
 
     def _add_point(self) -> None:

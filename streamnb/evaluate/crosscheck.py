@@ -13,10 +13,12 @@ from typing import Any
 
 from river import naive_bayes
 
+from streamnb.errors import InvalidFile
 from streamnb.files.dataset import Chunk
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.rows import frames
-from streamnb.model.values import Kind, Row, number_of, plain, text_of
+from streamnb.model.times import PARTS
+from streamnb.model.values import Kind, Row, number_of, plain, respelled, shown, text_of, time_of
 from streamnb.model.words import tokenize
 
 STATISTICS_TOLERANCE, PROBABILITY_TOLERANCE = 1e-12, 1e-9
@@ -71,8 +73,13 @@ class Reference:
         for name, value in x.items():
             if (value := plain(value)) is None:
                 continue
+            if type(value) is list:
+                raise InvalidFile(f"river takes no lists; use --kind {shown(f'{name}=ignore')}")
             if self.kinds[name] == "categorical":
-                categories[name] = text_of(value, name)
+                categories[name] = respelled(text_of(value, name))
+            elif self.kinds[name] == "time":
+                parts = zip(PARTS, time_of(value, name), strict=True)
+                categories |= {f"{name}.{part}": text for part, text in parts if text}
             elif self.kinds[name] == "text":
                 is_map = isinstance(value, Mapping)
                 tokens = value if is_map else Counter(tokenize(text_of(value, name)))

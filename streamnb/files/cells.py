@@ -1,98 +1,99 @@
-"""Cells of text as numbers and categories, however a spreadsheet has dressed them."""
+"""Columns of text as numbers, under the decimal mark that each one proves."""
 
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile
+from streamnb.model.numerals import read_number
 from streamnb.model.values import shown
 
 MISSING = "", "?", "#N/A", "NULL", "NaN", "\\N", "<NA>"
-MISSING_NUMBER = "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", "–", "—", "."
-"""In any letter case. As categories these are real values: NA is Namibia."""
 
-_UNIT = r"(?:[$€£¥₹%]|US\$|R\$)"
-_GROUPING = "[ '’\u00a0\u202f]"
+_MOST_WITNESSES = 200
+_MAY_BE_A_LIST = re.compile(r"[1-9]\d*,\d")  # Such as 1,2 from a question with several answers.
 
 
-def _number_pattern(mark: str) -> str:
-    point, group = (r"\.", ",") if mark == "." else (",", r"\.")
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
-    return rf"^[-+]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?$"
-
-
-def without(cells: pa.Array, words: Iterable[str], key: pa.Array | None = None) -> pa.Array:
+def without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
     """The cells with null in place of these words."""
-    found = pc.is_in(cells if key is None else key, pa.array(list(words), cells.type))
+    found = pc.is_in(cells, pa.array(list(words), cells.type))
     return pc.if_else(found, None, cells) if found.true_count else cells
-
-
-def undressed(cells: pa.Array) -> pa.Array:
-    """Would-be numbers without currency or percent signs, grouping spaces or accountants' minus."""
-    cells = pc.replace_substring(without(cells, MISSING_NUMBER, pc.utf8_lower(cells)), "−", "-")
-    for pattern, replacement in (
-        (r"^\((.*)\)$", r"-\1"),
-        (rf"^(-?){_UNIT}{_GROUPING}?|{_GROUPING}?{_UNIT}$", r"\1"),
-        (
-            rf"^(-?\d{{1,3}})(?:{_GROUPING}(\d{{3}}))(?:{_GROUPING}(\d{{3}}))?(?:{_GROUPING}(\d{{3}}))?\b",
-            r"\1\2\3\4",
-        ),
-    ):
-        cells = pc.replace_substring_regex(cells, pattern, replacement)
-    return cells
-
-
-def is_number(cells: pa.Array, mark: str) -> pa.Array:
-    return pc.match_substring_regex(cells, _number_pattern(mark))
 
 
 def as_numbers(cells: pa.Array, mark: str) -> tuple[pa.Array, int]:
     """The numbers, and the index of the first cell that is not one, or -1."""
-    if mark == ".":
-        with contextlib.suppress(pa.ArrowInvalid):
+    with contextlib.suppress(pa.ArrowInvalid):
+        if mark == ".":
             return cells.cast(pa.float64()), -1
-    cells = undressed(cells)
-    if (stray := pc.index(is_number(cells, mark), False).as_py()) >= 0:
-        return cells, stray
-    cells = pc.replace_substring(cells, "," if mark == "." else ".", "")
-    return pc.replace_substring(cells, ",", ".").cast(pa.float64()), -1
-
-
-def decimal_mark(
-    columns: Mapping[str, pa.Array], separator: str, lines: Sequence[int]
-) -> str | None:
-    """The mark that the numbers in these undressed columns prove, or None if they show none."""
-    votes, doubt = {".": 0, ",": 0}, None
-    for name, cells in columns.items():
-        point, comma = is_number(cells, "."), is_number(cells, ",")
-        votes["."] += pc.and_not(point, comma).true_count
-        votes[","] += pc.and_not(comma, point).true_count
-        # With semicolons between cells, 1.234 is as likely a thousand as it is not.
-        marked = pc.match_substring_regex(cells, "[.,]" if separator == ";" else ",")
-        if (
-            not doubt
-            and (row := pc.index(pc.and_(pc.and_(point, comma), marked), True).as_py()) >= 0
-        ):
-            doubt = f"line {lines[row]}: {shown(cells[row].as_py())} in column {shown(name)}"
-    if any(votes.values()):
-        return max(votes, key=votes.__getitem__)
-    if doubt:
-        raise InvalidFile(
-            f"{doubt} may have decimals or thousands; settle it with --decimal . or --decimal ,"
-        )
-    return None
-
-
-def spelled_alike(cells: pa.Array) -> pa.Array:
-    """Booleans and whole numbers as JSON's would compare: TRUE as true, and 1.0 as 1."""
+        if not pc.match_substring(cells, ".").true_count:
+            return pc.replace_substring(cells, ",", ".").cast(pa.float64()), -1
     coded = cells.dictionary_encode()
-    distinct = coded.dictionary
-    for pattern, replacement in (
-        ("(?i)^true$", "true"),
-        ("(?i)^false$", "false"),
-        (r"^(-?\d+)\.0+$", r"\1"),
-    ):
-        distinct = pc.replace_substring_regex(distinct, pattern, replacement)
-    return cells if distinct.equals(coded.dictionary) else distinct.take(coded.indices)
+    numbers = [read_number(text, mark) for text in coded.dictionary.to_pylist()]
+    if None in numbers:
+        return cells, pc.index(coded.indices, numbers.index(None)).as_py()
+    return pa.array(numbers, pa.float64(), from_pandas=True).take(coded.indices), -1
+
+
+class DecimalMarks:
+    """Each column's mark, once a cell has shown it. It then holds for the rest of the file."""
+
+    def __init__(self, given: str | None, after_commas: bool) -> None:
+        self.separator = ""
+        self._given, self._after_commas = given, after_commas
+        self._marks: dict[str, str] = {}
+        self._proven: set[str] = set()
+        self._doubts: dict[str, tuple[str, int]] = {}
+
+    @property
+    def has_comma(self) -> bool:
+        return "," in (self._given, *self._marks.values())
+
+    def look_at(self, name: str, cells: pa.Array, lines: Sequence[int]) -> None:
+        """Show it all of a chunk's columns that may be numbers, before asking about any."""
+        if self._given or name in self._marks or _is_whole(cells):
+            return
+        marked = cells.filter(pc.match_substring_regex(cells, r"^\D{0,6}[\d\s'’]*[.,]\d"))
+        proofs: dict[str, list[str]] = {".": [], ",": []}
+        ordinary = pc.match_substring_regex(marked, r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$")
+        witnesses = (
+            marked.filter(each)[:_MOST_WITNESSES] for each in (ordinary, pc.invert(ordinary))
+        )
+        for text in (text for some in witnesses for text in some.to_pylist()):
+            fitting = [mark for mark in proofs if read_number(text, mark) is not None]
+            if len(fitting) == 1:
+                proofs[fitting[0]].append(text)
+            elif fitting and name not in self._doubts:
+                self._doubts[name] = text, lines[pc.index(cells, text).as_py()]
+        mark = max(proofs, key=lambda mark: len(proofs[mark]))
+        is_weak = all(map(_MAY_BE_A_LIST.fullmatch, proofs[mark]))
+        if proofs[mark] and not (is_weak and self.separator == ","):
+            self._marks[name] = mark
+            self._proven.add("?" if is_weak else mark)
+
+    def of(self, name: str) -> str:
+        if name in self._doubts and name not in self._marks:
+            self._marks[name] = self._borrowed(name)
+        return self._given or self._marks.get(name) or ("," if self._proven == {","} else ".")
+
+    def _borrowed(self, name: str) -> str:
+        """For a column in which every cell with a mark looks like 1.234 or 1,234."""
+        (text, line), strong = self._doubts[name], self._proven - {"?"}
+        if len(strong) == 1:
+            return min(strong)
+        if "," in text or self._proven or self.separator == ";" or self._after_commas:
+            raise InvalidFile(
+                f"line {line}: {shown(text)} in column {shown(name)} may have decimals or"
+                " thousands; settle it with --decimal . or --decimal ,"
+            )
+        return "."
+
+
+def _is_whole(cells: pa.Array) -> bool:
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells[:8].cast(pa.int64())  # Failing on every cell takes long.
+        cells.cast(pa.int64())
+        return True
+    return False

@@ -1,104 +1,152 @@
 """Giving each column its kind once, and holding every later value to it."""
 
-import contextlib
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile, InvalidRow
-from streamnb.files import cells, inference
-from streamnb.files.reading import Reading
+from streamnb.files import cells
+from streamnb.files.reading import Known, Reading, folded
+from streamnb.model import kinds
 from streamnb.model.rows import frames
-from streamnb.model.values import MAX_NUMBER, Kind, number_of, shown, string_of
+from streamnb.model.rows.shaping import Leaves, Unusable, why_unusable
+from streamnb.model.values import MAX_NUMBER, Kind, number_of, plain, shown, string_of, time_of
 
+Rows: TypeAlias = pa.Table | list[dict[str, Any]]
 
-def folded(name: str) -> str:
-    """A name or label without regard to case and spacing."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+_SAMPLE_CELLS, _SMALLEST_SAMPLE = 100_000, 200
+_ENOUGH_FOR_A_CATEGORY = 100
+_STRINGS = pa.string(), pa.large_string()
 
 
 class Columns:
-    def __init__(self, reading: Reading, known: Mapping[str, Kind], infer: bool) -> None:
-        self.reading, self.known, self._infer = reading, known, infer
+    def __init__(self, reading: Reading, known: Known, infer: bool) -> None:
+        self.reading, self.known, self._infer = reading, known.kinds, infer
         self.kinds: dict[str, Kind] = {}
+        self.reasons: dict[str, str] = {}
+        self.declared: dict[str, Kind] = {}
+        """What a model must be told. It finds plain categories itself, and may find them text."""
         self.unused: list[str] = []
-        self.separator: str | None = None
-        """Set when all cells are text."""
+        self.left_out: dict[str, str] = {}
+        self.marks = cells.DecimalMarks(reading.decimal, known.decimal_comma)
         self.unit = "line"
-        self._mark = reading.decimal
+        self.may_ignore = True
+        """False while too little of a stream has come to tell that an id does not repeat."""
         self._names: dict[str, str] = {}  # The file's name for a column -> the model's.
-        self._missing = (*cells.MISSING, *reading.missing)
+        self._given = {
+            folded(name): kind for name, kind in {**known.kinds, **reading.kinds}.items()
+        }
+        self._named_objects: set[str] = set()
 
-    def categories(self, name: str, column: pa.Array) -> pa.Array:
-        """A column of labels or categories, with null where it is missing."""
+    @property
+    def is_text(self) -> bool:
+        """Whether all cells are, as in CSV."""
+        return bool(self.marks.separator)
+
+    def kind_to_shape(self, name: str) -> Kind | None:
+        self._named_objects.add(folded(name))
+        return self.kinds.get(name) or self._given.get(folded(name))
+
+    def cleaned(self, column: pa.Array) -> pa.Array:
+        """With null where it is missing."""
         if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
+            column = column.dictionary.cast(frames.without_views(column.type.value_type)).take(
+                column.indices
+            )
+        column = column.cast(frames.without_views(column.type))
         if pa.types.is_floating(column.type):
             return pc.if_else(pc.is_nan(column), None, column)
-        if column.type not in (pa.string(), pa.large_string()):
+        if column.type not in _STRINGS:
             return column
-        column = cells.without(
-            column, self._missing if self.separator else ("", *self.reading.missing)
+        return cells.without(
+            column, (*(cells.MISSING if self.is_text else [""]), *self.reading.missing)
         )
-        is_category = self.separator and self.kinds.get(name) != "text"
-        return cells.spelled_alike(column) if is_category else column
 
-    def from_table(self, table: pa.Table, lines: Sequence[int]) -> pa.Table | list[dict[str, Any]]:
+    def flat_table(self, table: pa.Table) -> pa.Table:
+        if not any(map(pa.types.is_struct, table.schema.types)):
+            return table
+        columns = zip(table.column_names, map(frames.as_column, table.columns), strict=True)
+        names, flat = zip(*frames.flat_columns(columns, self.kind_to_shape), strict=True)
+        if len(set(names)) < len(names):
+            raise InvalidFile(f"two columns are named {shown(max(names, key=names.count))}")
+        return pa.table(flat, names)
+
+    def flat_rows(self, rows: list[dict[str, Any]], lines: Sequence[int]) -> list[dict[str, Any]]:
+        flat: list[dict[str, Any]] = []
+        try:
+            flat.extend(Leaves(row, self.kind_to_shape).as_row() for row in rows)
+        except InvalidRow as error:
+            raise InvalidFile(f"{self.unit} {lines[len(flat)]}: {error}") from None
+        return flat
+
+    def from_table(self, table: pa.Table, lines: Sequence[int]) -> Rows:
         if not table.column_names:
             raise InvalidFile("the file has no column for features")
         self._meet(table.column_names)
         columns = {
-            self._names[name]: frames.as_column(table[name])
-            for name in table.column_names
-            if name in self._names
+            name: self.cleaned(frames.as_column(table[key]))
+            for key in table.column_names
+            if (name := self._names.get(key)) and self.kinds.get(name) != "ignore"
         }
-        if self.separator:
-            return self._from_cells(columns, lines)
-        columns = {name: self.categories(name, column) for name, column in columns.items()}
-        wanted = {name: column for name, column in columns.items() if self._is_wanted(name, column)}
-        for name, column in wanted.items():
-            self._check(name, self._doubtful(name, column, lines))
-        return self._table(wanted, len(table))
+        for name, column in columns.items() if self.is_text else ():
+            if self.kinds.get(name, "continuous") == "continuous":
+                self.marks.look_at(name, column, lines)
+        wanted = {}
+        for name, column in columns.items():
+            if name not in self.kinds and column.null_count < len(column):
+                self._judge(name, frames.as_list(_sample(column.drop_null(), len(columns))))
+            if (kind := self.kinds.get(name, "ignore")) == "continuous" and self.is_text:
+                column = self._numbers(name, column, lines)
+            if kind != "ignore":
+                self._check(name, self._doubtful(kind, column, lines))
+                wanted[name] = column
+        self.kinds = {name: self.kinds[name] for name in self._names.values() if name in self.kinds}
+        return pa.table(wanted) if wanted else [{}] * len(table)
 
-    def from_objects(
-        self, rows: list[dict[str, Any]], lines: Sequence[int], skip: str | None = None
-    ) -> pa.Table | list[dict[str, Any]]:
-        if (table := frames.columnar(rows)) is not None:
-            return self.from_table(table.drop_columns([skip] if skip else []), lines)
+    def from_objects(self, rows: list[dict[str, Any]], lines: Sequence[int]) -> Rows:
+        """The rows must be flat."""
         found: dict[str, list[tuple[int, Any]]] = defaultdict(list)
+        missing = self.reading.missing
         for line, row in zip(lines, rows, strict=True):
             for key, value in row.items():
-                found[key].append((line, value))
-        found.pop(skip or "", None)
+                if value not in missing:
+                    found[key].append((line, value))
         self._meet(found)
         wanted = {}
         for key, name in ((key, self._names[key]) for key in found if key in self._names):
-            if self._is_wanted(name, [value for _, value in found[key]]):
-                wanted[key] = name
-                self._check(
-                    name, (each for each in found[key] if each[1] not in self.reading.missing)
+            if name not in self.kinds:
+                self._judge(
+                    name, [each for _, each in found[key] if not self._is_left_out(name, each)]
                 )
-        missing = self.reading.missing
+            if name in self.left_out or self.kinds.get(name, "ignore") != "ignore":
+                wanted[key] = name
+                self._check(name, found[key])
         return [
             {
                 wanted[key]: value
                 for key, value in row.items()
-                if key in wanted and value not in missing
+                if key in wanted and value not in missing and type(value) is not Unusable
             }
             for row in rows
         ]
 
-    def _is_wanted(self, name: str, values: frames.Column) -> bool:
+    def _judge(self, name: str, values: list[Any]) -> None:
         """A column's first values give it its kind."""
-        if name not in self.kinds and (
-            kind := inference.kind_of_values(name, frames.as_list(values))
+        mark = self.marks.of(name) if self.is_text else None
+        if not (verdict := kinds.judge(name, values, mark, self.may_ignore)):
+            return
+        self.kinds[name], self.reasons[name] = verdict
+        first = next(each for each in values if plain(each) is not None)
+        is_plain = verdict.kind == "categorical" == kinds.kind_of(name, first)
+        if not is_plain or (
+            len(values) >= _ENOUGH_FOR_A_CATEGORY
+            and any(map(kinds.reads_as_sentence, {each for each in values if type(each) is str}))
         ):
-            self.kinds[name] = kind
-        return self.kinds.get(name, "ignore") != "ignore"
+            self.declared[name] = verdict.kind
 
     def _meet(self, keys: Iterable[str]) -> None:
         """Match new columns to the names that the user or the model has for them."""
@@ -114,101 +162,101 @@ class Columns:
                 self.unused.append(key)
                 continue
             self._names[key] = name
-            override = self.reading.kinds.get(key) or overrides.get(folded(key))
-            if kind := override or self.known.get(name):
-                self.kinds[name] = kind
+            if self._is_below_ignored(key):
+                self.kinds[name], self.reasons[name] = "ignore", "in an object that is ignored"
+            elif kind := self.reading.kinds.get(key) or overrides.get(folded(key)):
+                self.kinds[name], self.declared[name], self.reasons[name] = (
+                    kind,
+                    kind,
+                    "set by --kind",
+                )
+            elif name in self.known:
+                self.kinds[name] = self.known[name]
+        names = {*map(folded, new), *self._named_objects}
         for name in self.reading.kinds if first else ():
-            if folded(name) not in map(folded, new):
+            if not any(
+                each == folded(name) or each.startswith(f"{folded(name)}.") for each in names
+            ):
                 raise InvalidFile(f"--kind names {shown(name)}, which is not a feature column")
         if first and not self._names:
             raise InvalidFile(
                 f"no column is one of the model's features, {shown(list(self.known))}"
             )
 
-    def _from_cells(
-        self, columns: dict[str, pa.Array], lines: Sequence[int]
-    ) -> pa.Table | list[dict[str, Any]]:
-        columns = {
-            name: cells.without(column, self._missing)
-            for name, column in columns.items()
-            if self.kinds.get(name) != "ignore"
-        }
-        numeric = {}
-        for name, column in columns.items():
-            if name not in self.kinds and column.null_count < len(column):
-                bare = cells.undressed(column)
-                if inference.holds_numbers(bare):
-                    numeric[name] = bare
-                elif bare.null_count < len(bare):  # Or it is all "NA", and may yet be numbers.
-                    self.kinds[name] = inference.kind_of_strings(
-                        name, column.drop_null()[:2000].to_pylist()
-                    )
-            elif not self._mark and self.kinds.get(name) == "continuous" and not _is_whole(column):
-                numeric[name] = cells.undressed(column)
-        self._mark = self._mark or cells.decimal_mark(numeric, self.separator or "", lines)
-        converted = {}
-        for name, column in columns.items():
-            if name in numeric or self.kinds.get(name) == "continuous":
-                converted[name] = self._numbers(name, column, lines)
-                if name not in self.kinds:
-                    self.kinds[name] = inference.kind_of_numbers(
-                        name, converted[name].drop_null().to_pylist()
-                    )
-            if self.kinds.get(name) in ("categorical", "text"):
-                converted[name] = self.categories(name, column)
-        self.kinds = {name: self.kinds[name] for name in self._names.values() if name in self.kinds}
-        return self._table(
-            {name: each for name, each in converted.items() if self.kinds[name] != "ignore"},
-            len(lines),
+    def _is_below_ignored(self, name: str) -> bool:
+        above = name.rpartition(".")[0]
+        return bool(above) and (
+            self._given.get(folded(above)) == "ignore" or self._is_below_ignored(above)
         )
 
     def _numbers(self, name: str, column: pa.Array, lines: Sequence[int]) -> pa.Array:
-        numbers, stray = cells.as_numbers(column, self._mark or ".")
+        numbers, stray = cells.as_numbers(column, self.marks.of(name))
         if stray >= 0:
+            kind = "ignore" if name in self.known else "categorical"
             raise InvalidFile(
                 f"line {lines[stray]}: column {shown(name)} holds numbers but has"
                 f" {shown(column[stray].as_py())}; mend it, declare the word with --missing,"
-                f" or use --kind {shown(f'{name}=categorical')}"
+                f" or use --kind {shown(f'{name}={kind}')}"
             )
-        self._check(name, self._doubtful(name, numbers, lines))
         return numbers
 
-    def _doubtful(
-        self, name: str, column: pa.Array, lines: Sequence[int]
-    ) -> Iterable[tuple[int, Any]]:
-        """A typed column's values with their lines, unless it is plain to see that all are fine."""
-        is_string = column.type in (pa.string(), pa.large_string())
-        if (
-            pa.types.is_boolean(column.type)
-            or pa.types.is_integer(column.type)
-            or (is_string and self.kinds.get(name) != "continuous")
+    @staticmethod
+    def _doubtful(kind: Kind, column: pa.Array, lines: Sequence[int]) -> Iterable[tuple[int, Any]]:
+        """A column's values with their lines, but for those that are plainly fine."""
+        if pa.types.is_floating(column.type):
+            doubts = pc.greater(
+                pc.abs(column.cast(pa.float64())), 1e19 if kind == "time" else MAX_NUMBER
+            )
+        elif kind == "time" and column.type in _STRINGS:
+            doubts = _first_of_each_shape(column)
+        elif (
+            pa.types.is_integer(column.type)
+            or (kind != "time" and pa.types.is_boolean(column.type))
+            or (
+                kind != "continuous"
+                and (column.type in _STRINGS or pa.types.is_timestamp(column.type))
+            )
         ):
             return ()
-        if (
-            pa.types.is_floating(column.type)
-            and not pc.greater(pc.abs(column.cast(pa.float64())), MAX_NUMBER).true_count
-        ):
-            return ()
-        return zip(lines, frames.as_list(column), strict=True)
+        else:
+            return zip(lines, frames.as_list(column), strict=True)
+        rows = pc.indices_nonzero(doubts)
+        return zip(
+            map(lines.__getitem__, rows.to_pylist()), column.take(rows).to_pylist(), strict=True
+        )
+
+    def _is_left_out(self, name: str, value: Any) -> bool:
+        if reason := why_unusable(value, self.kinds.get(name)):
+            self.left_out.setdefault(name, reason)
+        return bool(reason)
 
     def _check(self, name: str, values: Iterable[tuple[int, Any]]) -> None:
-        kind = self.kinds.get(name, "continuous")
+        kind = self.kinds.get(name, "categorical")
         for line, value in values:
             try:
-                number_of(value, name) if kind == "continuous" else string_of(value, name, kind)
+                if self._is_left_out(name, value):
+                    continue
+                if kind in ("continuous", "time"):
+                    (number_of if kind == "continuous" else time_of)(value, name)
+                else:
+                    string_of(value, name, "text" if type(value) is dict else "categorical")
             except InvalidRow as error:
                 raise InvalidFile(
                     f"{self.unit} {line}: {error};"
                     f" --kind {shown(f'{name}=ignore')} skips the column"
                 ) from None
 
-    @staticmethod
-    def _table(columns: dict[str, pa.Array], rows: int) -> pa.Table | list[dict[str, Any]]:
-        return pa.table(columns) if columns else [{}] * rows
+
+def _sample(column: pa.Array, columns: int) -> pa.Array:
+    """Evenly spread, and small in a wide file."""
+    step = -(-len(column) // max(_SMALLEST_SAMPLE, _SAMPLE_CELLS // columns))
+    return column.take(np.arange(0, len(column), step))
 
 
-def _is_whole(column: pa.Array) -> bool:
-    with contextlib.suppress(pa.ArrowInvalid):
-        column.cast(pa.int64())
-        return True
-    return False
+def _first_of_each_shape(times: pa.Array) -> pa.Array:
+    """Which cells to check: all that are unusual, and of the rest the first of each day."""
+    usual = r"^.{10}([T ]([01]\d|2[0-3]):[0-5]\d[-+:.\dZ]{0,19})?$"
+    days = pc.utf8_slice_codeunits(times, 0, 10)
+    firsts = np.zeros(len(times), bool)
+    firsts[pc.index_in(days.unique(), days).to_numpy()] = True
+    return pc.or_(pc.invert(pc.match_substring_regex(times, usual)), firsts)

@@ -1,11 +1,12 @@
 """A file as a stream of chunks whose columns have kinds. Every command reads through this."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -13,11 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile, InvalidRow
-from streamnb.files.columns import Columns, folded
-from streamnb.files.delimited import HEAD_LINES, Delimited
-from streamnb.files.reading import Reading
+from streamnb.files.columns import Columns, Rows
+from streamnb.files.delimited import Delimited
+from streamnb.files.labels import Labels, as_in_json
+from streamnb.files.lines import Lines
+from streamnb.files.reading import Known, Reading, folded
 from streamnb.files.source import Raw, Source
-from streamnb.files.structured import json_chunks, parquet_chunks
+from streamnb.files.structured import json_array_chunks, json_chunks, table_chunks, workbook_lines
 from streamnb.model.rows import frames
 from streamnb.model.values import Kind, amount_of, name_of, plain, shown
 
@@ -32,24 +35,30 @@ class Chunk(NamedTuple):
     weights: list[float] | None
     ids: list[Any] | None
     raw: pa.Table
+    lines: Sequence[int] = ()
     kinds: Mapping[str, Kind] = {}
+    declared: Mapping[str, Kind] = {}
+    """Those of the kinds that a model would not find by itself."""
 
     def cut(self, start: int, stop: int | None = None) -> "Chunk":
+        *columns, kinds, declared = self
         rows = slice(start, stop)
-        weights, ids = (None if each is None else each[rows] for each in (self.weights, self.ids))
-        return Chunk(self.rows[rows], self.labels[rows], weights, ids, self.raw[rows], self.kinds)
+        cut: Any = (None if each is None else each[rows] for each in columns)
+        return Chunk._make([*cut, kinds, declared])
+
+    def contents(self) -> pa.Array:
+        """Each row as the file has it, in text that does not depend on where chunks end."""
+        with contextlib.suppress(pa.ArrowException):
+            texts = [column.cast(pa.large_string()).fill_null("") for column in self.raw.columns]
+            end, between = (pa.scalar(text, pa.large_string()) for text in ("\n", "\x1f"))
+            return pc.binary_join_element_wise(*texts, end, between).combine_chunks()
+        encode = msgspec.json.Encoder(enc_hook=str).encode
+        return pa.array([encode(row) + b"\n" for row in self.raw.to_pylist()], pa.large_binary())
 
     def content(self) -> bytes:
-        """The rows as the file has them, in bytes that do not depend on where chunks end."""
-        with contextlib.suppress(pa.ArrowException):
-            if len(self.raw):
-                texts = [
-                    column.cast(pa.large_string()).fill_null("") for column in self.raw.columns
-                ]
-                end, between = (pa.scalar(text, pa.large_string()) for text in ("\n", "\x1f"))
-                joined = pc.binary_join_element_wise(*texts, end, between).combine_chunks()
-                return bytes(joined.buffers()[2][: pc.sum(pc.binary_length(joined)).as_py()])
-        return msgspec.json.Encoder(enc_hook=str).encode_lines(self.raw.to_pylist())
+        if not len(rows := self.contents()):
+            return b""
+        return bytes(rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()])
 
 
 def _checked(
@@ -67,18 +76,22 @@ def _checked(
 
 
 class Dataset:
-    """`known` kinds are taken as they are. With `labelled=False` only those columns are read."""
+    """`known` kinds are taken as they are. With `labelled=False` only those columns are read.
+    A `live` file may still be written to."""
 
     def __init__(
         self,
         path: str | os.PathLike[str],
         reading: Reading,
-        known: Mapping[str, Kind] | None = None,
+        known: Known | None = None,
         labelled: bool = True,
+        live: bool = False,
     ) -> None:
         self.name = "standard input" if path == "-" else os.fspath(path)
-        self.reading, self._labelled = reading, labelled
-        self.columns = Columns(reading, known or {}, infer=labelled)
+        self.reading, self._labelled, self._live = reading, labelled, live
+        self.columns = Columns(reading, known or Known(), infer=labelled)
+        self._labels, self._lines = Labels(reading, known or Known()), Lines(())
+        self._other_sheets: list[str] = []
         self.unlabelled = 0
         self.label_column: str | None = None
         self._spellings: dict[tuple[str, str], set[str]] = {}
@@ -123,41 +136,64 @@ class Dataset:
             remarks.append(f"rows left out because they have no label: {self.unlabelled:,}")
         if self._delimited and self._delimited.has_unnamed_values:
             remarks.append("columns without a name were not read")
-        return remarks
+        if self._other_sheets:
+            remarks.append(
+                f"only the first sheet was read; --sheet takes any of {shown(self._other_sheets)}"
+            )
+        if self._lines.held_back:
+            remarks.append(
+                f"line {self._lines.unended:,} was left out, as it is still being written"
+            )
+        left_out = itertools.islice(self.columns.left_out.items(), 10)
+        return remarks + [f"left out of {shown(name)}: {reason}" for name, reason in left_out]
 
     def _read(self) -> Iterator[Chunk]:
         try:
             with self.source.explaining_damage():
                 for raw in self._raw_chunks():
+                    self.columns.may_ignore = not self._lines.has_paused
                     is_table = isinstance(raw.rows, pa.Table)
                     chunk = self._from_table(raw) if is_table else self._from_objects(raw)
                     if len(chunk.rows):
-                        yield chunk._replace(kinds=dict(self.kinds))
-        except InvalidFile as error:
+                        yield chunk._replace(
+                            kinds=dict(self.kinds), declared=dict(self.columns.declared)
+                        )
+        except (InvalidFile, InvalidRow) as error:
             raise InvalidFile(f"{self.name}: {error}") from None
 
     def _raw_chunks(self) -> Iterator[Raw]:
-        if self.source.format() == "parquet":
+        reading, source = self.reading, self.source
+        if (found := source.format()) in ("parquet", "arrow"):
             self.columns.unit = "row"
-            return parquet_chunks(self.source.seekable())
-        text = self.source.text()
-        head = list(itertools.islice(text, HEAD_LINES))
-        start = "".join(head[:20]).lstrip()
+            return table_chunks(source.seekable(), found == "parquet")
+        if found == "workbook":
+            self._lines, self._other_sheets = workbook_lines(source.seekable(), reading.sheet)
+            reading = dataclasses.replace(reading, separator=",", quoting=True)
+        else:
+            self._lines = source.lines(self._live)
+        head = self._lines.take(1)
+        while head and not head[-1].strip("[ \t\r\n") and (more := self._lines.take(1)):
+            head += more
+        self._lines.put_back(head)
+        start = "".join(head).lstrip()
         if "\0" in start[:4]:
             raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8.
         if not start:
             return iter(())
+        if found == "text" and re.match(r"\[\s*[{\]]", start):
+            self.columns.unit = "item"
+            return json_array_chunks(self._lines)
         named_json = self.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
-        if named_json or start.startswith(("{", "[{", "[\n", "[\r", "[ ")):
-            return json_chunks(itertools.chain(head, text))
+        if found == "text" and (named_json or start.startswith("{")):
+            return json_chunks(self._lines)
         wanted = {
             folded(name)
             for name in ([self.reading.label or ""] if self._labelled else self.columns.known)
         }
         self._delimited = Delimited(
-            head, text, self.reading, lambda cell: folded(cell) in wanted - {""}
+            self._lines, reading, lambda cell: folded(cell) in wanted - {""}
         )
-        self.columns.separator = self._delimited.separator
+        self.columns.marks.separator = self._delimited.separator
         return self._delimited.chunks()
 
     def _find_label(self, names: Iterable[str]) -> str:
@@ -178,50 +214,106 @@ class Dataset:
         return self.label_column
 
     def _from_table(self, raw: Raw) -> Chunk:
-        table, lines = raw.rows, raw.lines
-        assert isinstance(table, pa.Table)
-        if not self._labelled:
-            return Chunk(self.columns.from_table(table, lines), [], None, None, table)
-        label = self._find_label(table.column_names)
-        labels = self.columns.categories(label, frames.as_column(table[label]))
-        if labels.null_count:
-            self.unlabelled += labels.null_count
-            lines = list(itertools.compress(lines, labels.is_valid().to_pylist()))
-            table, labels = table.filter(labels.is_valid()), labels.drop_null()
-        self._note_spellings("", labels.unique().to_pylist())
-        return Chunk(
-            self.columns.from_table(table.drop_columns(label), lines), labels, None, None, table
+        assert isinstance(raw.rows, pa.Table)
+        whole, lines = (
+            raw.rows.cast(pa.schema(frames.without_views(pa.struct(raw.rows.schema)))),
+            raw.lines,
         )
+        table = self.columns.flat_table(whole)
+        if not self._labelled:
+            return Chunk(self.columns.from_table(table, lines), [], None, None, whole, lines)
+        label = self._find_label(table.column_names)
+        labels = self.columns.cleaned(frames.as_column(table[label]))
+        self.unlabelled += labels.null_count
+        if self.columns.is_text:
+            if self._ends_in_half_a_label(labels, label == table.column_names[-1], lines):
+                labels = pa.concat_arrays([labels[:-1], pa.nulls(1, labels.type)])
+            labels = as_in_json(labels)
+        if labels.null_count:
+            kept = labels.is_valid()
+            lines = list(itertools.compress(lines, kept.to_pylist()))
+            whole, table, labels = whole.filter(kept), table.filter(kept), labels.drop_null()
+        self._admit(labels.unique().to_pylist(), lambda y: lines[pc.index(labels, y).as_py()])
+        rows = self.columns.from_table(table.drop_columns(label), lines)
+        return Chunk(rows, labels, None, None, whole, lines)
+
+    def _ends_in_half_a_label(self, labels: pa.Array, is_last: bool, lines: Sequence[int]) -> bool:
+        if not is_last or lines[-1] != self._lines.unended or not labels[-1].is_valid:
+            return False
+        others = labels[:-1].unique().to_pylist()
+        return self._labels.is_cut_short(labels[-1].as_py(), others) and self._lines.excuses(
+            lines[-1]
+        )
+
+    def _admit(self, distinct: list[Any], line_of: Callable[[Any], int]) -> None:
+        self._labels.admit(distinct, self.columns.is_text, line_of)
+        self._note_spellings("", distinct)
 
     def _from_objects(self, raw: Raw) -> Chunk:
         objects, lines = raw.rows, raw.lines
         texts = pa.table({"line": pa.array(raw.texts, pa.large_string())})
-        events = isinstance(objects[0].get("features"), dict)
-        for line, each in zip(lines, objects, strict=True) if events else ():
+        events = objects if isinstance(objects[0].get("features"), dict) else []
+        for line, each in zip(lines, events, strict=False):
             if not isinstance(each.get("features"), dict):
                 raise InvalidFile(f"line {line} has no object named 'features', as the first has")
+        flat = self._flat([each["features"] for each in events] or objects, lines)
         if not self._labelled:
-            rows = [each["features"] for each in objects] if events else objects
-            return Chunk(self.columns.from_objects(rows, lines), [], None, None, texts)
-        label = "label" if events else self._find_label(itertools.chain.from_iterable(objects))
-        kept = [plain(each.get(label)) is not None for each in objects]
-        self.unlabelled += kept.count(False)
-        objects = list(itertools.compress(objects, kept))
-        lines = list(itertools.compress(lines, kept))
-        labels = list(map(itemgetter(label), objects))
+            return Chunk(self._features(flat, lines), [], None, None, texts, lines)
+        flat, labels = self._split_off_labels(flat, events)
+        missing = (None, *self.reading.missing)
+        if not all(kept := [plain(label) not in missing for label in labels]):
+            self.unlabelled += kept.count(False)
+            lines = list(itertools.compress(lines, kept))
+            labels, events = (list(itertools.compress(each, kept)) for each in (labels, events))
+            flat = (
+                flat.filter(kept)
+                if isinstance(flat, pa.Table)
+                else list(itertools.compress(flat, kept))
+            )
+            texts = texts.filter(kept)
         _checked(name_of, labels, lines, "the label")
-        weights = [each.get("weight", 1.0) for each in objects] if events else []
-        weights = _checked(amount_of, weights, lines, "the weight")
-        self._note_spellings("", set(labels))
-        ids = [each.get("id") for each in objects] if events else []
-        rows = [each["features"] for each in objects] if events else objects
+        self._admit(list(dict.fromkeys(labels)), lambda y: lines[labels.index(y)])
+        weights = _checked(
+            amount_of, [each.get("weight", 1.0) for each in events], lines, "the weight"
+        )
+        ids = [each.get("id") for each in events]
         return Chunk(
-            self.columns.from_objects(rows, lines, skip=None if events else label),
+            self._features(flat, lines),
             labels,
             weights if set(weights) - {1.0} else None,
             ids if any(each is not None for each in ids) else None,
-            texts.filter(pa.array(kept)),
+            texts,
+            lines,
         )
+
+    def _flat(self, rows: list[dict[str, Any]], lines: Sequence[int]) -> Rows:
+        if (table := frames.columnar(rows)) is None:
+            return self.columns.flat_rows(rows, lines)
+        return self.columns.flat_table(pa.Table.from_batches([table]))
+
+    def _features(self, flat: Rows, lines: Sequence[int]) -> Rows:
+        if isinstance(flat, pa.Table):
+            return self.columns.from_table(flat, lines)
+        return self.columns.from_objects(flat, lines)
+
+    def _split_off_labels(self, flat: Rows, events: list[dict[str, Any]]) -> tuple[Rows, list[Any]]:
+        """An event's label is beside its features, unless --label names one of those."""
+        beside = list(dict.fromkeys(itertools.chain.from_iterable(events)))
+        names = (
+            flat.column_names if isinstance(flat, pa.Table) else itertools.chain.from_iterable(flat)
+        )
+        label = (
+            self._find_label(itertools.chain(beside, names))
+            if self.reading.label or not events
+            else "label"
+        )
+        if events and (label in beside or not self.reading.label):
+            return flat, [each.get(label) for each in events]
+        if not isinstance(flat, pa.Table):
+            return flat, [row.pop(label, None) for row in flat]
+        if label not in flat.column_names:
+            return flat, [None] * len(flat)
+        return flat.drop_columns(label), flat[label].to_pylist()
 
     def _note_spellings(self, column: str, values: Iterable[Any]) -> None:
         """Of a column's categories, or with "" of the labels."""

@@ -1,6 +1,7 @@
 """CSV and its relatives: the separator, the header, and every cell as text."""
 
 import csv
+import functools
 import itertools
 import re
 from collections import Counter
@@ -13,13 +14,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamnb.errors import InvalidFile
-from streamnb.files.reading import Reading
+from streamnb.files.lines import Lines
+from streamnb.files.reading import Reading, folded
 from streamnb.files.source import CHUNK_CELLS, CHUNK_ROWS, Raw
 from streamnb.model.values import shown
 
 HEAD_LINES = 200
 
 _SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _DATA_LIKE = re.compile(r"[-+]?\d*[.,]?\d+|\?")
 
@@ -33,12 +36,12 @@ def _filled(row: list[str]) -> int:
 class Delimited:
     def __init__(
         self,
-        head: list[str],
-        rest: Iterable[str],
+        lines: Lines,
         reading: Reading,
         is_header_name: Callable[[str], bool],
     ) -> None:
         self._quoting: Any = csv.QUOTE_MINIMAL if reading.quoting else csv.QUOTE_NONE
+        head = lines.take(HEAD_LINES)
         hint = _EXCEL_HINT.fullmatch(head[0])
         head = ["\n", *head[1:]] if hint else head
         self.separator = reading.separator or (
@@ -47,18 +50,20 @@ class Delimited:
         sample = self._sample(head, self.separator)
         if not sample:
             raise InvalidFile("the file has no rows")
-        self._lines: Iterator[str] = itertools.chain(head, rest)
-        self._lines_read = 0
-        if self._pads_after_quotes(head):
-            padding = re.compile(rf'" +(?={re.escape(self.separator)}|\r|$)')
-            self._lines = (padding.sub('"', line) for line in self._lines)
+        lines.put_back(head)
+        self._lines, self._lines_read = lines, 0
+        self._padding = self._pads_after_quotes(head) and re.compile(
+            rf'" +(?={re.escape(self.separator)}|\r|$)'
+        )
         self._header: list[str] = []
         self.has_unnamed_values = False
         if reading.header:
             above = _header_index(sample, is_header_name)
-            filled = (row for _, row in self._numbered_rows([]) if _filled(row))
+            filled = (row for _, row, _ in self._numbered_rows([]) if _filled(row))
             self._header = next(itertools.islice(filled, above, None))
             self.names = [name.strip() for name in self._header]
+            if _has_row_names(self.names, sample[above + 1 :]):
+                self.names.insert(0, "")
         else:
             width = Counter(map(len, sample)).most_common(1)[0][0]
             self.names = [str(number) for number in range(1, width + 1)]
@@ -90,9 +95,10 @@ class Delimited:
             rows = self._sample(head, separator)
             width, alike = Counter(map(len, rows) if rows else [1]).most_common(1)[0]
             named = any(is_header_name(cell) for row in rows[:20] if len(row) > 1 for cell in row)
+            named |= separator == _NO_SEPARATOR and is_header_name(rows[0][0]) if rows else False
             return named, alike / len(rows) if width > 1 else 0.0, width
 
-        return max(_SEPARATORS, key=fit)
+        return max(_SEPARATORS + _NO_SEPARATOR, key=fit)
 
     def _check_names(self, from_header: bool) -> None:
         names = Counter(filter(None, self.names))
@@ -112,44 +118,105 @@ class Delimited:
                 " or use --no-header if that row is data"
             )
 
-    def _numbered_rows(self, taken: list[str]) -> Iterator[tuple[int, list[str]]]:
-        """The rows of lines that were taken already, and then of the others."""
-        reader = self._parse(itertools.chain(taken, self._lines), self.separator, strict=True)
-        before = self._lines_read
+    def _tidied(self, line: str) -> str:
+        line = line.removeprefix("\ufeff")  # Files that were joined have one each.
+        return self._padding.sub('"', line) if self._padding else line
+
+    def _numbered_rows(self, taken: list[str]) -> Iterator[tuple[int, list[str], list[str]]]:
+        """The rows of lines that were taken already, and then of the others, with their lines."""
+        used: list[str] = []
+
+        def lines() -> Iterator[str]:
+            for line in itertools.chain(taken, self._lines):
+                used.append(self._tidied(line))
+                yield used[-1]
+
         try:
-            for row in reader:
-                line, self._lines_read = self._lines_read + 1, before + reader.line_num
-                yield line, row
+            for row in self._parse(lines(), self.separator, strict=True):
+                line, self._lines_read = self._lines_read + 1, self._lines_read + len(used)
+                yield line, row, used[:]
+                used.clear()
         except csv.Error as error:
-            raise InvalidFile(
-                f"line {self._lines_read + 1}: the quotes do not pair up ({error}); mend them, or"
-                " use --no-quoting if they are ordinary text"
-            ) from None
+            if len(used) > 1 or not self._lines.excuses(self._lines_read + 1):
+                raise InvalidFile(
+                    f"line {self._lines_read + 1}: the quotes do not pair up ({error}); mend them,"
+                    " or use --no-quoting if they are ordinary text"
+                ) from None
 
     def chunks(self) -> Iterator[Raw]:
         size = max(256, min(CHUNK_ROWS, CHUNK_CELLS // len(self.names)))
-        while lines := list(itertools.islice(self._lines, size)):
-            if (raw := self._regular_chunk(lines) or self._any_chunk(lines, size)).lines:
+        while lines := self._lines.take(size):
+            if (raw := self._regular_chunk(lines) or self._any_chunk(lines)).lines:
                 yield raw
 
-    def _any_chunk(self, taken: list[str], size: int) -> Raw:
-        width, header = len(self.names), self._header
+    def _any_chunk(self, taken: list[str]) -> Raw:
+        width, end = len(self.names), self._lines_read + len(taken)
         cells: list[str] = []
         lines: list[int] = []
-        for line, row in self._numbered_rows(taken):
-            if row == header or not (row and (row[0].strip() or _filled(row))):
-                continue  # Files that were joined repeat their header.
-            cells += row if len(row) == width else self._fitted(row, line)
-            lines.append(line)
-            if len(lines) == size:
+        long_rows: dict[int, list[str]] = {}
+        for line, row, texts in self._numbered_rows(taken):
+            is_cut_short = len(row) < width and self._lines.excuses(line)
+            if (
+                row
+                and (row[0].strip() or _filled(row))
+                and not is_cut_short
+                and not self._is_header(row, line)
+            ):
+                cells += row if len(row) == width else self._fitted(row, line)
+                lines.append(line)
+                if len(texts) > 1:
+                    long_rows[line] = texts
+            if self._lines_read >= end:
                 break
+        self._refuse_swallowed_rows(long_rows, cells)
         flat, starts = pa.array(cells, pa.large_string()), np.arange(0, len(cells), width)
         return Raw(self._table([flat.take(starts + i) for i in range(width)]), lines)
+
+    def _is_header(self, row: list[str], line: int) -> bool:
+        """Files that were joined repeat their header."""
+        if not self._header or folded(row[0]) not in self._folded_names:
+            return False
+        names, again = (
+            [name for name in map(folded, each) if name] for each in (self._header, row)
+        )
+        if names != again and sorted(names) == sorted(again):
+            raise InvalidFile(
+                f"line {line} is another header, with the columns in another order;"
+                " split the file there"
+            )
+        return names == again
+
+    @functools.cached_property
+    def _folded_names(self) -> set[str]:
+        return set(map(folded, self.names))
+
+    def _refuse_swallowed_rows(self, long_rows: dict[int, list[str]], cells: list[str]) -> None:
+        """Two stray quotes make one cell of the rows between them. Those show by having all of
+        their cells, and in some column only numbers, or values that other rows have there."""
+        width = len(self.names)
+        seen = [
+            {cell.strip() for cell in cells[i::width]}
+            for i in range(width if long_rows and width > 1 else 0)
+        ]
+        for line, texts in long_rows.items():
+            rows = [text.split(self.separator) for text in texts if text.strip()]
+            if {len(row) for row in rows} == {width} and any(
+                all(
+                    cell in values or _DATA_LIKE.fullmatch(cell)
+                    for cell in (row[i].strip() for row in rows)
+                )
+                and any(row[i].strip() for row in rows)
+                for i, values in enumerate(seen)
+            ):
+                raise InvalidFile(
+                    f"line {line}: a quote opens a cell that swallows the next {len(texts) - 1:,}"
+                    " lines, which look like rows; mend it, or use --no-quoting"
+                )
 
     def _regular_chunk(self, lines: list[str]) -> Raw | None:
         """Arrow is four times as fast on lines that are each a whole row, and need no rule."""
         text, quoting = "".join(lines), self._quoting != csv.QUOTE_NONE
-        if self.separator not in list(_SEPARATORS) or text.startswith("\ufeff"):
+        if self.separator not in list(_SEPARATORS) or self._padding or "\ufeff" in text:
             return None
         if quoting and '"' in text:
             cell, between = f'(?:"(?:[^"]|"")*"|[^"{self.separator}]*)', re.escape(self.separator)
@@ -176,10 +243,10 @@ class Delimited:
 
     def _may_skip_a_row(self, columns: list[pa.Array]) -> bool:
         """Whether a row might be blank, or the header once more."""
-        suspects = pa.scalar(True)
-        for column, name in zip(columns, self.names, strict=True):
-            cells = pa.array(["", name], column.type)
-            suspects = pc.and_(suspects, pc.is_in(pc.utf8_trim_whitespace(column), cells))
+        suspects, names = pa.scalar(True), pa.array(["", *self.names], pa.large_string())
+        for column in columns:
+            cells = pc.ascii_lower(pc.utf8_trim_whitespace(column))
+            suspects = pc.and_(suspects, pc.is_in(cells, pc.ascii_lower(names)))
             if not suspects.true_count:
                 return False
         return True
@@ -188,8 +255,9 @@ class Delimited:
         """A row may only differ from the header in separators that trail."""
         width = len(self.names)
         if _filled(row[width:]) or _filled(self.names[len(row) :]):
+            others = "the header has" if self._header else "the other rows have"
             raise InvalidFile(
-                f"line {line} has {len(row)} cells where the other rows have {width}; mend it, or"
+                f"line {line} has {len(row)} cells where {others} {width}; mend it, or"
                 f" give --separator if it is not {self.separator!r}"
             )
         return (row + [""] * width)[:width]
@@ -201,6 +269,20 @@ class Delimited:
         return pa.table(
             {name: column for name, column in zip(self.names, columns, strict=True) if name}
         )
+
+
+def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:
+    """R writes each row's number before it, and no name for that column."""
+    if not rows or any(
+        len(row) != len(names) + 1 or not row[0].isdecimal() for row in rows[:-1] or rows
+    ):
+        return False
+    numbers = [int(row[0]) for row in rows[:-1]]
+    return (
+        any(row[-1].strip() for row in rows)
+        and len(set(numbers)) == len(numbers)
+        and rows[0][0] == "1"
+    )
 
 
 def _header_index(rows: list[list[str]], is_header_name: Callable[[str], bool]) -> int:

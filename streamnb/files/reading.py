@@ -1,9 +1,11 @@
-"""What the user has said about a file."""
+"""What the user, and the model that a file is for, can tell about it before it is read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from streamnb.model.values import Kind
+from streamnb.model.words import normalised
 
 
 @dataclass(frozen=True)
@@ -16,3 +18,24 @@ class Reading:
     quoting: bool = True
     decimal: str | None = None
     missing: Sequence[str] = ()
+    classes: Sequence[str] = ()
+    """Labels that are meant as they are, whatever they look like."""
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Known:
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    labels: Collection[str] = ()
+    decimal_comma: bool = False
+
+    @classmethod
+    def from_status(cls, status: Mapping[str, Any]) -> Self:
+        config = status["config"] or {"labels": (), "priors": ()}
+        labels = {*status["class_counts"], *config["labels"], *config["priors"]}
+        return cls(status["features"], labels, status["decimal_comma"])
+
+
+def folded(name: str) -> str:
+    """A name or label without regard to case and spacing."""
+    return "".join(normalised(name).split())

@@ -21,7 +21,7 @@ def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for start in range(0, len(order), CHUNK_ROWS):
         some = order[start : start + CHUNK_ROWS].tolist()
         x, y, w, id = (_take(each, some) for each in (rows, labels, weights, ids))
-        yield Chunk(x, y, w, id, pa.table({}), parts[-1].kinds)
+        yield Chunk(x, y, w, id, pa.table({}), (), parts[-1].kinds, parts[-1].declared)
 
 
 def _take(values: Any, rows: list[int]) -> Any:

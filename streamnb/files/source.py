@@ -5,8 +5,10 @@ import gzip
 import io
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,11 +17,22 @@ from typing import IO, Any, Literal, NamedTuple, cast
 import pyarrow as pa
 
 from streamnb.errors import InvalidFile
+from streamnb.files.lines import Lines, LiveLines
 
 CHUNK_ROWS = 8192
 """Kinds are inferred from the first chunk."""
 
 CHUNK_CELLS = 2**21
+
+Format = Literal["parquet", "arrow", "workbook", "text"]
+
+_MAGIC: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    b"ARROW1\0": "arrow",
+}
+_QUIET_SECONDS = 0.5
 
 
 class Raw(NamedTuple):
@@ -34,10 +47,10 @@ class Source:
     def __init__(self, path: str | os.PathLike[str], encoding: str) -> None:
         self.is_stdin, self._encoding = path == "-", encoding
         self._open = contextlib.ExitStack()
-        self._file: IO[bytes] = sys.stdin.buffer if self.is_stdin else Path(path).open("rb")  # noqa: SIM115
-        if not self.is_stdin:
-            self._open.push(self._file)
+        self._file: IO[bytes] = _own_stdin() if self.is_stdin else Path(path).open("rb")  # noqa: SIM115
         self.is_rereadable = not self.is_stdin and self._file.seekable()
+        if self.is_rereadable:  # Closing a pipe would wait for the thread that reads it.
+            self._open.push(self._file)
         self.size = os.fstat(self._file.fileno()).st_size if self.is_rereadable else None
         self._bytes = cast(io.BufferedReader, self._file)
         if self._bytes.peek(2).startswith(b"\x1f\x8b"):
@@ -49,22 +62,31 @@ class Source:
     def bytes_read(self) -> int:
         return self._file.tell() if self.is_rereadable else 0
 
-    def format(self) -> Literal["parquet", "text"]:
-        start = self._bytes.peek(4)[:4]
-        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            raise InvalidFile("this is a spreadsheet or a zip archive; export or unpack it as CSV")
-        return "parquet" if start == b"PAR1" else "text"
+    def format(self) -> Format:
+        start = self._bytes.peek(8)
+        return next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "text")
 
-    def text(self) -> IO[str]:
+    def lines(self, live: bool) -> Lines:
+        """`live` if the text may still be written to."""
         encoding = "utf-8-sig" if self._encoding.lower() in ("utf-8", "utf8") else self._encoding
         try:
-            return self._open.enter_context(io.TextIOWrapper(self._bytes, encoding, newline=""))
+            text = io.TextIOWrapper(self._bytes, encoding, newline="")
         except LookupError:
             raise InvalidFile(f"there is no text encoding named {self._encoding!r}") from None
+        if live and not self.is_rereadable:
+            return LiveLines(text)
+        return Lines(self._open.enter_context(text), self._is_growing if live else None)
+
+    def _is_growing(self) -> bool:
+        if _has_writer(self._file):
+            return True
+        age = time.time() - os.fstat(self._file.fileno()).st_mtime
+        time.sleep(min(max(_QUIET_SECONDS - age, 0), _QUIET_SECONDS))
+        return os.fstat(self._file.fileno()).st_size != self.size
 
     def seekable(self) -> IO[bytes]:
         if not self.is_rereadable:
-            raise InvalidFile("Parquet cannot be read from a pipe; give the file's path")
+            raise InvalidFile("only text can be read from a pipe; give the file's path")
         if self._bytes is self._file:
             return self._file
         unpacked = self._open.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -82,3 +104,25 @@ class Source:
             ) from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InvalidFile(f"the compressed file is damaged or cut short ({error})") from None
+
+
+def _own_stdin() -> IO[bytes]:
+    """Python aborts if it exits while a thread waits in `sys.stdin`, so that is left alone."""
+    try:
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    except OSError:
+        return sys.stdin.buffer
+
+
+def _has_writer(file: IO[bytes]) -> bool:
+    """Linux grants no lease on a file that is open for writing. Elsewhere it cannot be told."""
+    if sys.platform == "linux":
+        import fcntl
+
+        try:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal would kill us.
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False

@@ -17,8 +17,9 @@ def apply(state: State, position: bytes, change: Change) -> None:
     match change:
         case Configure(config, may_drop):
             _configure(state, here, config, may_drop)
-        case Declare(kinds):
+        case Declare(kinds, decimal_comma):
             _declare(state, here, kinds)
+            state.provenance.decimal_comma |= decimal_comma
         case Relabel(renames):
             _relabel(state, here, renames)
         case Reset():

@@ -55,6 +55,7 @@ class Configure(NamedTuple):
 
 class Declare(NamedTuple):
     kinds: dict[str, Kind]
+    decimal_comma: bool
 
 
 class Relabel(NamedTuple):
@@ -114,9 +115,13 @@ def _configure(data: bytes, _: Fields) -> Configure:
     return Configure(ModelConfig.checked(request["config"]), request["drop"])
 
 
+def _declare(data: bytes, fields: Fields) -> Declare:
+    return Declare(Options.checked({"features": json.loads(data)}).features, b"comma" in fields)
+
+
 CHANGES: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"configure": _configure,
-    b"declare": lambda data, _: Declare(Options.checked({"features": json.loads(data)}).features),
+    b"declare": _declare,
     b"relabel": lambda data, _: Relabel(checked_renames(json.loads(data))),
     b"reset": lambda *_: Reset(),
     b"restore": lambda data, _: Restore(data),

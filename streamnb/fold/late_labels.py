@@ -1,5 +1,6 @@
 """A late label, a correction or a forgetting: learn what is new and take back what it replaces."""
 
+import contextlib
 from typing import Any
 
 from streamnb.errors import InvalidRow, NeverLearned
@@ -8,6 +9,7 @@ from streamnb.fold.ids import fingerprint
 from streamnb.fold.provenance import Provenance, name_now
 from streamnb.fold.state import State
 from streamnb.metrics.scorecard import relabelled_answer
+from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 from streamnb.wire.keys import START, Position, position_of
 
@@ -16,8 +18,11 @@ def settle(state: State, position: bytes, entry: LateLabel) -> str:
     """Gives the counter that the entry goes to."""
     state.trainer.catch_up()
     here, provenance = position_of(position), state.provenance
-    new = None if entry.label is None else name_of(entry.label, "the label")
-    history = [each for each in reversed(entry.history) if not provenance.was_refused(each[0])]
+    spelled = state.model.known_spelling
+    new = None if entry.label is None else name_of(spelled(entry.label), "the label")
+    history = [
+        (at, spelled(y)) for at, y in reversed(entry.history) if not provenance.was_refused(at)
+    ]
     counted_at, counted = _last_counted(provenance, history) or (here, None)
     last_scored = next(((label, at) for at, label in history if at in state.scored), None)
     scored = last_scored and name_now(*last_scored, state.progress.relabels)
@@ -55,14 +60,34 @@ def _last_counted(
     return found
 
 
+def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float) -> list[str]:
+    """The model may have changed since the prediction. Gives the names of what is left out."""
+    with contextlib.suppress(InvalidRow):
+        model.learn_one(entry.features, entry.label, weight)
+        return model.left_out(entry.features)
+    with contextlib.suppress(InvalidRow):
+        features, left_out = model.usable_part(entry.features)
+        model.learn_one(features, entry.label, weight)
+        return left_out
+    features, left_out = model.usable_part(entry.features, may_add=False)  # They make it too large.
+    model.learn_one(features, entry.label, weight)
+    return left_out
+
+
 def _learn(state: State, at: Position, entry: LateLabel, weight: float) -> None:
     try:
-        state.model.learn_one(entry.features, entry.label, weight)
+        left_out = _learn_what_fits(state.model, entry, weight)
     except InvalidRow:
         state.provenance.refuse(at)
         raise
+    state.trainer.note_left_out(left_out if weight else ())
     if weight and (half_life := state.model.options.half_life):
         state.provenance.note_tick(at, state.model.clock, half_life)
+
+
+def _since(since: dict[str, Position], name: str) -> Position:
+    """When a feature's statistics began, or an object that it is in was last ignored."""
+    return max(since.get(name, (0, 0)), _since(since, name.rpartition(".")[0])) if name else (0, 0)
 
 
 def _unlearn(state: State, at: Position, features: dict[str, Any], label: Any) -> None:
@@ -75,7 +100,11 @@ def _unlearn(state: State, at: Position, features: dict[str, Any], label: Any) -
             return None  # It has faded.
         age = model.clock - tick
     since = provenance.feature_since
-    counted = {name: value for name, value in features.items() if since.get(name, at) <= at}
+    if max(since.values(), default=at) <= at:
+        with contextlib.suppress(InvalidRow):
+            return model.unlearn_one(features, label, age=age)
+    usable, _ = model.usable_part(features, may_add=False)
+    counted = {name: value for name, value in usable.items() if _since(since, name) <= at}
     while True:
         try:
             return model.unlearn_one(counted, label, age=age)

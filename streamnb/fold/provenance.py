@@ -55,6 +55,8 @@ class Provenance(msgspec.Struct):
     feeds: dict[str, FeedProgress] = {}
     """How far into each fed file the model has learned."""
     relabels: Relabels = []
+    decimal_comma: bool = False
+    """Whether a fed file has had one, so that 1.250 in another may be over a thousand."""
 
     def change_half_life(self, at: Position, had_one: bool) -> None:
         self.ticks.clear()
@@ -99,7 +101,8 @@ class Provenance(msgspec.Struct):
         """The provenance of a model that replaces this one's at a position."""
         theirs = self.unsealed(provenance) if provenance else None
         if not theirs or theirs.origin != self.origin or theirs.counted.edges[-1:] > [at]:
-            theirs = Provenance(self.origin, Coverage([]), feeds=theirs.feeds if theirs else {})
+            feeds, comma = (theirs.feeds, theirs.decimal_comma) if theirs else ({}, False)
+            theirs = Provenance(self.origin, Coverage([]), feeds=feeds, decimal_comma=comma)
         theirs.counted.edges.append(at)
         theirs.refused = self.refused
         return theirs

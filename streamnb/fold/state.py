@@ -126,6 +126,8 @@ class State:
             "class_counts": model.class_counts,
             "features": self.model.kinds,
             "overflow": model.overflow,
+            "left_out": self.trainer.left_out,
+            "decimal_comma": self.provenance.decimal_comma,
             "model_bytes": model.model_bytes,
             "metrics": {"overall": metrics.overall(), "recent": metrics.recent()},
             "drifts": [
@@ -150,6 +152,7 @@ class State:
                 "metrics": metrics,
                 "scored": self.scored,
                 "drifts": self._drifts(),
+                "left_out": self.trainer.left_out,
             }
         )
         arrays["worker.ids"] = np.frombuffer(self.trainer.ids.oldest_first(), np.int64)
@@ -171,6 +174,7 @@ class State:
             ids = IdWindow(config.limits.id_window, array("q", arrays["worker.ids"].tobytes()))
             trainer = Trainer(model, ids, Metrics.from_contents((worker["metrics"], metric_arrays)))
             trainer.drifts = list(map(str.encode, worker["drifts"]))
+            trainer.left_out = worker.get("left_out", {})
             return cls(
                 msgspec.convert(worker["books"], Progress),
                 config,

@@ -1,6 +1,6 @@
 """Test-then-train: each row is scored, then learned, once per id."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from streamnb.fold.ids import IdWindow, key_of
@@ -9,6 +9,7 @@ from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import Row
 
 _ROWS_PER_RUN = 1024
+_MOST_NAMED = 100
 
 
 class Trainer:
@@ -17,6 +18,8 @@ class Trainer:
     def __init__(self, model: NaiveBayes, ids: IdWindow, metrics: Metrics | None = None) -> None:
         self.model, self.ids, self.metrics = model, ids, metrics or Metrics()
         self.drifts: list[Any] = []
+        self.left_out: dict[str, int] = {}
+        """By feature, how many values could not be used."""
         self._run = model.start_run()
         self._marks: list[Any] = []
 
@@ -43,6 +46,14 @@ class Trainer:
         if self._marks:
             self.drifts += [self._marks[row] for row in self.metrics.record(self._run.finish())]
             self._marks.clear()
+            self.note_left_out(self._run.left_out)
+            self._run.left_out.clear()
+
+    def note_left_out(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.left_out and len(self.left_out) >= _MOST_NAMED:
+                name = "(others)"
+            self.left_out[name] = self.left_out.get(name, 0) + 1
 
     def score_late(
         self, mark: Any, proba: Mapping[str, float], answer: str | None, truth: str, key: int = 0

@@ -21,6 +21,7 @@ from streamnb.model.reconfiguring import reconfigured
 from streamnb.model.relabelling import relabelled
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames
+from streamnb.model.rows.records import Skipped
 from streamnb.model.schema import Schema
 from streamnb.model.values import Kind, Label, Row, shown
 
@@ -37,8 +38,8 @@ class NaiveBayes(base.Classifier):
     Parameters
     ----------
     features
-        Kinds by feature name: "continuous", "categorical", "text" or "ignore". An undeclared
-        feature takes its kind from its first value.
+        Kinds by feature name: "continuous", "categorical", "text", "time" or "ignore". An
+        undeclared feature takes its kind from its name and first value.
     alpha
         Additive smoothing of categories and words.
     ddof
@@ -141,7 +142,7 @@ class NaiveBayes(base.Classifier):
             return
         with self._lock:
             engine = self._engine
-            if (record := engine.familiar_record(x, y, w)) is not None:
+            if (record := engine.familiar_record(x, y, w, [])) is not None:
                 engine.queue += record
                 if len(engine.queue) > QUEUE_BYTES:
                     engine.flush()
@@ -171,6 +172,22 @@ class NaiveBayes(base.Classifier):
             )
         with self._lock:
             self._engine.unlearn_row(x, y, w, int(age or 0) if self.options.half_life else 0)
+
+    def left_out(self, x: Row) -> list[str]:
+        """The names of the row's values that cannot be used, such as a list of fractions."""
+        with self._lock:
+            return self._engine.left_out(x)
+
+    def usable_part(self, x: Row, may_add: bool = True) -> tuple[dict[Any, Any], list[str]]:
+        """The row, flat and without what would be refused or left out, and the names of that."""
+        with self._lock:
+            return self._engine.usable_part(x, may_add)
+
+    def known_spelling(self, label: Any) -> Any:
+        """The label as this model spells it, such as true for "TRUE"."""
+        with self._lock:
+            self._engine.settle()
+            return self._engine.schema.known_spelling(label)
 
     def joint_log_likelihood(self, x: Row) -> dict[Label, float]:
         """log P(class) + log P(x | class)."""
@@ -289,15 +306,20 @@ class Run:
         self._lock, self._engine = model._lock, model._engine
         self._records: list[bytes] = []
         self._scored: list[Scored] = []
+        self.left_out: list[str] = []
+        """A name for each value that could not be used. Whoever reads it may clear it."""
 
     def add(self, x: Row, y: Any, w: Any = 1.0) -> bool:
         """Raises at once if the row is refused. False if it has no weight, and so no score."""
         if not (record := self._engine.encoder.pack_example(None, x, y, w)):
             with self._lock:
-                if (record := self._engine.familiar_record(x, y, w)) is None:
+                skipped: Skipped = []
+                if (record := self._engine.familiar_record(x, y, w, skipped)) is None:
                     self._scored = self.finish()
                     self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
+                    self.left_out += self._engine.left_out(x) if scored else ()
                     return bool(scored)
+                self.left_out += [name for name, *_ in skipped if record]
             if not record:
                 return False
         self._records.append(record)

@@ -69,7 +69,7 @@ def unpack(data: bytes) -> Contents:
             arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
             offset += arrays[name].nbytes
         for migrate in MIGRATIONS[version - 1 :]:
-            arrays = migrate(arrays)
+            arrays = migrate(header, arrays)
     except _MALFORMED as error:
         raise InvalidSnapshot(f"the snapshot is malformed: {error}") from None
     return header, arrays

@@ -14,19 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.errors import NeverLearned
+from streamnb.errors import InvalidRow, NeverLearned
 from streamnb.model.arrays import Arrays
 from streamnb.model.kernels import unlearning
 from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores, new_scores
+from streamnb.model.kernels.loop import BECOMES_TEXT, NEEDS_ROOM
 from streamnb.model.kernels.state import Size
 from streamnb.model.results import Answered, Reasons, Scored, Summary
-from streamnb.model.rows import batches, frames
-from streamnb.model.rows.records import RowEncoder, Unknown
-from streamnb.model.schema import Schema
-from streamnb.model.statistics import NO_SCORES, Statistics
+from streamnb.model.rows import batches, frames, records
+from streamnb.model.rows.records import UNSEEN_FEATURE, RowEncoder, Skipped, new_features
+from streamnb.model.schema import Feature, Schema
+from streamnb.model.statistics import NO_SCORES, BecomesText, Statistics
 from streamnb.model.values import Label, Row, amount_of, name_of, shown
 
-UNSEEN_FEATURE, UNSEEN_VALUE, UNSEEN_WORDS = "unseen feature", "unseen value", "no known word"
+UNSEEN_VALUE, UNSEEN_WORDS = "unseen value", "no known word"
 _NO_WEIGHT = bytes(8)
 
 
@@ -43,15 +44,34 @@ class Engine:
 
     def flush(self) -> None:
         if size := len(self.queue):
-            while self.statistics.direct.learn(self.queue, LEARN) < 0:
-                self.statistics.grow()
+            while (result := self.statistics.direct.learn(self.queue, LEARN)) < 0:
+                if result == NEEDS_ROOM:
+                    self.statistics.grow()
+                else:
+                    self.make_text(BECOMES_TEXT - result)
+                    size = len(self.queue)
             if self.queue[:8] == _NO_WEIGHT:  # Unless a signal handler has flushed meanwhile.
                 del self.queue[:size]  # Another thread may have added more.
+
+    def make_text(self, field: int) -> None:
+        """Turn a categorical field into text, with what it holds and what waits in the queue."""
+        self.encoder.admit_no_label()
+        self.encoder.forget_keys()
+        schema, stats, old, i = self.schema, self.statistics, self.statistics.direct, field
+        if schema.field_is_text[field]:
+            return
+        queue = b"".join(records.with_text(each, field) for each in records.unlearned(self.queue))
+        new, name, kind = stats.with_text(i), schema.fields[i], Feature("text", i)
+        text, may, kinds = schema.field_is_text, schema.field_may_become_text, schema.features
+        if stats.direct is old:  # Unless a signal handler that saves has done it meanwhile.
+            # One statement without a call, which no interrupt can split.
+            self.queue[:], stats.direct, kinds[name], text[i], may[i] = queue, new, kind, 1, 0
 
     def settle(self) -> None:
         """Bring the arrays up to the queue, and the schema back to the arrays."""
         self.flush()
         if self._schema_is_ahead:
+            self.encoder.forget_keys()
             self.encoder.cut_to(self.statistics.mark())
             self._schema_is_ahead = False
 
@@ -72,7 +92,7 @@ class Engine:
             statistics.size_in_bytes() + statistics.scalar("kept_bytes"),
         )
 
-    def familiar_record(self, x: Row, y: Any, w: Any) -> bytes | None:
+    def familiar_record(self, x: Row, y: Any, w: Any, skipped: Skipped) -> bytes | None:
         """The record of a row that may wait to be learned, which is empty at a weight of 0. None if
         the row brings a class or a feature, for which a limit may refuse it."""
         try:
@@ -83,9 +103,38 @@ class Engine:
             return None
         weight = amount_of(w, "the weight")
         self.encoder.admit_label(y, label)
-        unknown: Unknown = []
-        record = self.encoder.encode(x, label, weight, unknown)
-        return None if unknown else record if weight else b""
+        self.encoder.is_in_doubt = False
+        record = self.encoder.encode(x, label, weight, skipped)
+        if self.encoder.is_in_doubt or (skipped and new_features(skipped)):
+            return None
+        return record if weight else b""
+
+    def left_out(self, x: Row) -> list[str]:
+        skipped: Skipped = []
+        self.encoder.encode(x, 0, 1.0, skipped)
+        return [name for name, _, reason in skipped if reason != UNSEEN_FEATURE]
+
+    def usable_part(self, x: Row, may_add: bool) -> tuple[dict[Any, Any], list[str]]:
+        self.settle()
+        usable, left_out, mark = {}, [], self.schema.mark()
+        self.encoder.admit_no_label()
+        self._schema_is_ahead = True  # New features are tried out.
+        for name, value in self.encoder.leaves(x).pairs:
+            skipped: Skipped = []
+            try:
+                if may_add:
+                    self.encoder.encode_adding({name: value}, 0, 1.0)
+                self.encoder.encode({name: value}, 0, 1.0, skipped)
+            except InvalidRow:
+                skipped.append((name, value, ""))
+                self.encoder.cut_to(mark)
+            mark = self.schema.mark()
+            if skipped or name in usable:
+                left_out.append(str(name))
+            else:
+                usable[name] = value
+        self.settle()
+        return usable, left_out
 
     def learn_row(self, x: Row, y: Any, w: Any, scoring: bool = False) -> list[Scored]:
         return self.learn(
@@ -105,20 +154,30 @@ class Engine:
 
     def run(self, encoded: batches.Encoded, scoring: bool) -> list[Scored]:
         """Learn rows that no limit can refuse, or for which `learn` has seen to that."""
-        scored = []
-        for rows, table, records, labels in encoded.parts:
+        scored, parts, done = [], iter(encoded.parts), 0
+        while part := next(parts, None):
+            rows, table, packed, labels = part
             out = new_scores(rows, len(self.schema.labels)) if scoring else NO_SCORES
-            self.statistics.run(table, records, rows, LEARN | (PREDICT * scoring), out)
-            if scoring:
-                scored.append(Scored(*out[:2], labels(), list(self.schema.classes)))
+            try:
+                self.statistics.run(table, packed, rows, LEARN | (PREDICT * scoring), out)
+                done += rows
+            except BecomesText as stop:
+                self.make_text(stop.field)
+                rows, encoded = stop.row, encoded.rest(done + stop.row, stop.field)
+                parts, done = iter(encoded.parts), 0
+            if scoring and rows:
+                classes = list(self.schema.classes)
+                scored.append(
+                    Scored(out.values[:rows], out.choices[:rows], labels()[:rows], classes)
+                )
         return scored
 
     def unlearn_row(self, x: Row, y: Any, w: Any, age: int) -> None:
         self.settle()
         schema, weight = self.schema, amount_of(w, "the weight")
-        label = schema.classes.get(name_of(y, "the label"), -1)
-        unknown: Unknown = []
-        record = self.encoder.encode(x, label, weight, unknown)
+        label = schema.classes.get(name_of(schema.known_spelling(y), "the label"), -1)
+        skipped: Skipped = []
+        record, unknown = self.encoder.encode(x, label, weight, skipped), new_features(skipped)
         if not weight:
             return
         objection, place = unlearning.NO_SUCH_CLASS, 0
@@ -128,8 +187,9 @@ class Engine:
             return
         name, why = "", "the class does not have that much weight"
         if unknown or objection != unlearning.NO_SUCH_CLASS:
-            names = schema.lanes if objection == unlearning.NO_SUCH_NUMBER else schema.fields
-            name = unknown[0][0] if unknown else names[place]
+            is_number = objection == unlearning.NO_SUCH_NUMBER
+            name_at = schema.lanes.__getitem__ if is_number else schema.feature_of_field
+            name = unknown[0][0] if unknown else name_at(place)
             why = f"feature {shown(name)} never had this value in that class"
         raise NeverLearned(f"this row cannot have been learned as {shown(y)}: {why}", name)
 
@@ -139,13 +199,13 @@ class Engine:
             self.settle()
         elif self.queue:
             self.flush()
-        unknown: Unknown = []
-        record = self.encoder.encode(x, 0, 1.0, unknown)
+        skipped: Skipped = []
+        record = self.encoder.encode(x, 0, 1.0, skipped)
         while (alive := (direct := self.statistics.direct).score(record, steps)) < 0:
             self.statistics.grow()
         if ignored is not None:
-            for name, _ in unknown:
-                ignored[name] = UNSEEN_FEATURE
+            for name, _, reason in skipped:
+                ignored[name] = reason
             if direct.notes[0]:
                 ignored.update(map(self._why, direct.unseen[: direct.notes[0], 1].tolist()))
         labels = self.schema.labels
@@ -164,12 +224,12 @@ class Engine:
         batch, labels, start = frames.as_batch(X), self.schema.labels, 0
         encoded, out = batches.to_score(self.encoder, batch), new_scores(len(batch), len(labels))
         ignored: dict[int, Reasons] = {}
-        for row, name in encoded.unseen if reasons else ():
-            ignored.setdefault(row, {})[name] = UNSEEN_FEATURE
-        for rows, table, records, _ in encoded.parts:
-            notes = (len(records) // STRING.itemsize + rows * len(table.strings)) * reasons
+        for row, name, reason in encoded.skipped if reasons else ():
+            ignored.setdefault(row, {})[name] = reason
+        for rows, table, packed, _ in encoded.parts:
+            notes = (len(packed) // STRING.itemsize + rows * len(table.strings)) * reasons
             part = Scores(out.values[start:], out.choices[start:], np.empty((notes, 2), np.int64))
-            self.statistics.run(table, records, rows, steps, part)
+            self.statistics.run(table, packed, rows, steps, part)
             for row, field in part.unseen[: self.statistics.scalar("notes")].tolist():
                 ignored.setdefault(start + row, {}).update([self._why(field)])
             start += rows

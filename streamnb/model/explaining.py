@@ -38,7 +38,7 @@ class Explanation:
 def explain(engine: Engine, x: Row) -> Explanation:
     schema, result = engine.schema, Explanation()
     proba = engine.score_row(x, PREDICT, result.ignored)
-    for key, value in x.items():
+    for key, value in engine.encoder.leaves(x).pairs:
         if schema.options.declared_kind(name := schema.name_of_key(key)) == "ignore":
             result.ignored[name] = "declared as ignore"
         elif plain(value) is None:
@@ -97,7 +97,7 @@ def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple
     spans = scratch.spans[: engine.statistics.scalar("row_spans")].tolist()
     used = scratch.cells[: spans[-1][2] if spans else 0]
     cells = used[["slot", "start", "stop", "fold", "owner"]].tolist()
-    for place, first, stop, _, _, span_owner in spans:
+    for place, first, stop, _, _, span_owner, _ in spans:
         name = schema.fields[place]
         yield span_owner, Share(name, None, 0.0)
         for slot, start, end, fold, owner in cells[first:stop]:

@@ -17,6 +17,11 @@ from streamnb.model.values import shown
 def merged(engine: Engine, other: Engine) -> Engine:
     """A model of both models' rows, with the first one's options. It uses up `other`, which must
     come from `at_unit_scale`."""
+    engine = Engine(*engine.copied())
+    for one, another in ((engine, other), (other, engine)):
+        for name, (_, field) in list(one.schema.features.items()):
+            if one.schema.may_become_text(name) and another.schema.kind_to_shape(name) == "text":
+                one.make_text(field)
     (own, arrays), options, theirs = engine.copied(), engine.schema.options, other.schema
     ours = options.model_copy(update={"features": own.kinds()})
     if clashes := ours.would_drop(theirs.learned_kinds(), theirs.options.text_model):
@@ -30,13 +35,16 @@ def merged(engine: Engine, other: Engine) -> Engine:
 
 def places(within: Schema, of: Schema) -> list[Array]:
     """Where one schema has the lanes, and the fields, of another."""
-    kinds = of.lanes, of.fields
-    return [np.array([within.features[name].place for name in names], np.intp) for names in kinds]
+    lanes: list[int] = []
+    fields: list[int] = []
+    for name, feature in of.features.items():
+        (lanes if feature.kind == "continuous" else fields).extend(within.features[name].places)
+    return [np.array(lanes, np.intp), np.array(fields, np.intp)]
 
 
 def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
     schema = result.schema
-    labels = np.array([schema.classes[name] for name in other.schema.classes], np.intp)
+    labels = np.array([schema.class_of(label) for label in other.schema.labels], np.intp)
     lanes, fields = places(schema, other.schema)
     if result.statistics.state.room.classes < len(schema.labels):  # It may yet be within the limit.
         result.statistics.make_room(size_of(arrays)._replace(classes=len(schema.labels)))
@@ -85,8 +93,10 @@ def joined(options: Options, schemas: Iterable[Schema], without: Iterable[str] =
             for name, feature in schema.features.items():
                 if name not in dropped and name not in joined.features:
                     joined.add_feature(name, feature.kind)
+            # Only another model's classes are matched by spelling. One's own all stay.
+            add_class = joined.class_of if joined.labels else joined.add_class
             for label in schema.labels:
-                joined.class_of(label)
+                add_class(label)
     except InvalidRow as error:
         raise InvalidConfig(f"what was learned does not fit the settings: {error}") from None
     return joined

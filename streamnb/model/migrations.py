@@ -3,12 +3,31 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Arrays = dict[str, NDArray[Any]]
+from streamnb.model.resplitting import Arrays, resplit, values_of
+from streamnb.model.words import is_word, tokenize
 
 
-def _from_format_1(arrays: Arrays) -> Arrays:
+def _from_format_1(header: dict[str, Any], arrays: Arrays) -> Arrays:
+    return _with_todays_tokens(header["model"], _with_pacing(arrays))
+
+
+def _with_todays_tokens(model: dict[str, Any], arrays: Arrays) -> Arrays:
+    """Format 1 has a phrase of Thai, Lao, Khmer or Burmese as one word."""
+    fields = [(name, kind) for name, kind in model["features"] if kind != "continuous"]
+    for field, (name, kind) in enumerate(fields):
+        is_bag = model["options"]["default_kind"] == "counts" and name == "words"
+        if kind != "text" or is_bag:
+            continue
+        words = values_of(arrays, field)
+        split = {slot: tokenize(word) for slot, word in words.items() if not word.isascii()}
+        changed = {slot: tokens for slot, tokens in split.items() if tokens != [words[slot]]}
+        if changed and all(map(is_word, words.values())):  # Or they came in maps, and stay whole.
+            arrays = resplit(arrays, field, changed)
+    return arrays
+
+
+def _with_pacing(arrays: Arrays) -> Arrays:
     """Format 2 adds rows by class, and the weighted model's kept rows, seeds and samples."""
     weights, (rows, unlearned, *_) = arrays["class_weights"], arrays["counters"]
     shares = weights / (weights.sum() or 1)

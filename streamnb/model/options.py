@@ -128,9 +128,17 @@ class Options(Settings):
         return self.model_dump(exclude=neutral) == other.model_dump(exclude=neutral)
 
     def declared_kind(self, name: str) -> Kind | None:
+        if self._is_below_ignored(name):
+            return "ignore"
         if self.default_kind == "counts":
             return "text" if name == BAG else self.features.get(name)
         return self.features.get(name, self.default_kind)
+
+    def _is_below_ignored(self, name: str) -> bool:
+        while self.features and (name := name.rpartition(".")[0]):
+            if self.features.get(name) == "ignore":
+                return True
+        return False
 
     def declaring(self, kinds: Mapping[str, Kind]) -> Self:
         """These options, with more features declared."""
@@ -143,5 +151,9 @@ class Options(Settings):
             name
             for name, kind in kinds.items()
             if kind != "ignore"
-            and (self.features.get(name, kind) != kind or (kind == "text" and recounted))
+            and (
+                self.features.get(name, kind) != kind
+                or self._is_below_ignored(name)
+                or (kind == "text" and recounted)
+            )
         ]

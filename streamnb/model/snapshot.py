@@ -39,10 +39,10 @@ def engine_from(contents: Contents) -> Engine:
         model = header["model"]
         schema = Schema(Options.checked(model["options"]))
         for name, kind in model["features"]:
-            _require(kind in ("continuous", "categorical", "text"), "a feature has no kind")
+            _require(kind in ("continuous", "categorical", "text", "time"), "a feature has no kind")
             schema.add_feature(feature_name(name), kind)
         for label in model["labels"]:
-            schema.class_of(label)
+            schema.add_class(label)
         engine = Engine(schema, _checked(stored, schema))
     except (ValueError, TypeError, KeyError) as error:
         raise InvalidSnapshot(f"the snapshot is malformed: {error}") from None

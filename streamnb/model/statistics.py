@@ -18,16 +18,19 @@ from streamnb.model.kernels.layout import (
     Table,
     new_scores,
 )
-from streamnb.model.kernels.loop import NEEDS_ROOM, TOO_LARGE, Loop
+from streamnb.model.kernels.loop import BECOMES_TEXT, NEEDS_ROOM, TOO_LARGE, Loop
 from streamnb.model.kernels.native.arguments import by_address
 from streamnb.model.kernels.native.jit import call, specialise
 from streamnb.model.kernels.plain import loop as plain
 from streamnb.model.kernels.plain.tiles import run_tiles
-from streamnb.model.kernels.state import Size, State
+from streamnb.model.kernels.state import Size, State, kept_budget
 from streamnb.model.kernels.unlearning import unlearn
 from streamnb.model.kernels.vocabulary import model_bytes
 from streamnb.model.kernels.weighted import loop as weighted
+from streamnb.model.kernels.weighted.terms import forget_field
+from streamnb.model.resplitting import resplit, values_of
 from streamnb.model.schema import Mark, Schema
+from streamnb.model.words import tokenize
 
 NO_SCORES = new_scores(0, 0)
 _NO_TABLE, _NO_SCORES = by_address(NO_TABLE), by_address(NO_SCORES)
@@ -40,6 +43,13 @@ class TooLarge(InvalidRow):
             f"a new class or feature would make the model {size:,} bytes, past the limit of"
             f" {limit:,}; raise limits.model_bytes if that is intended"
         )
+
+
+class BecomesText(Exception):
+    """The loop has stopped before a row that makes a categorical field text."""
+
+    def __init__(self, row: int, field: int) -> None:
+        self.row, self.field = row, field
 
 
 class _Direct:
@@ -111,7 +121,9 @@ class Statistics:
             least = model_bytes(options.weighted, *mark, 0, 0) if may_fade else self.size_in_bytes()
             if least > limit:
                 raise TooLarge(least, limit)
-            in_doubt = rows > 1 and self.size_in_bytes(text_bytes) > limit
+            # Stored categories may be split into words on the way.
+            may_split = self.scalar("live_bytes") * any(self.schema.field_may_become_text)
+            in_doubt = rows > 1 and self.size_in_bytes(text_bytes + may_split) > limit
             if in_doubt or mark.lanes > room.lanes or mark.fields > room.fields:
                 self.make_room(Size())
             self._describe_schema(self.state)
@@ -119,6 +131,9 @@ class Statistics:
             yield
         except TooLarge:
             self.direct = before
+            fields = self.state.vocabulary.fields[: self.scalar("fields")]
+            for field in fields["may_become_text"].nonzero()[0].tolist():
+                self.schema.set_text(field, False)
             raise
 
     def run(self, table: Table, records: bytearray, rows: int, steps: int, out: Scores) -> None:
@@ -137,6 +152,8 @@ class Statistics:
             result = self.direct.loop(*arguments, start, stop, records, steps)
             if result == TOO_LARGE:
                 raise TooLarge(self.scalar("need_bytes"), self.scalar("max_bytes"))
+            if result <= BECOMES_TEXT:
+                raise BecomesText(self.scalar("row"), BECOMES_TEXT - result)
             start = stop
             if result == NEEDS_ROOM:
                 start = 0 if records else self.scalar("row")
@@ -161,6 +178,29 @@ class Statistics:
         """Grow to hold the schema's features, that many classes, and that many more values."""
         old, arrays = self.direct, self.arrays() if self.scalar("classes") else None
         self._replace(old, _Direct(self._allocated(arrays, more)))
+
+    def with_text(self, field: int) -> _Direct:
+        """A new state in which a field's categories are split into words, within the limits."""
+        schema, arrays, options = (
+            self.schema.copy_to(self.schema.mark()),
+            self.arrays(),
+            self.schema.options,
+        )
+        schema.set_text(field, True)
+        room, mark = options.limits.model_bytes - kept_budget(options), self.mark()
+
+        def fits(new: int, slots: int, text: int) -> bool:
+            size = model_bytes(options.weighted, *mark, slots, text)
+            return new <= options.limits.values and size <= room
+
+        if field < mark.fields:
+            if len(arrays["documents"]):
+                arrays["documents"][field] = arrays["totals"][field]
+            if options.weighted:
+                forget_field(arrays["weighted.terms"], arrays["weighted.pairs"], field)
+            words = {slot: tokenize(value) for slot, value in values_of(arrays, field).items()}
+            arrays = resplit(arrays, field, words, fits)
+        return Statistics(schema, arrays, Size()).direct
 
     def _replace(self, old: _Direct, new: _Direct) -> None:
         if self.direct is old:  # A signal handler that saves may have grown it, and learned on.
@@ -197,7 +237,8 @@ class Statistics:
         """Fill in what the settings say of the classes and fields that are yet to be learned."""
         schema, options, s = self.schema, self.schema.options, state.scalars[0]
         new_fields = slice(s["fields"], len(schema.fields))
-        state.vocabulary.fields["is_text"][new_fields] = schema.field_is_text[new_fields]
+        for name in ("is_text", "may_become_text"):
+            state.vocabulary.fields[name][new_fields] = getattr(schema, f"field_{name}")[new_fields]
         if not options.priors and not options.costs:
             return
         names, mass = list(schema.classes)[: len(state.priors)], sum(options.priors.values())

@@ -1,23 +1,33 @@
-"""The rules for one value: when it is missing, its text, its number and the kind it suggests."""
+"""The rules for one value: when it is missing, and its text, its number or its time."""
 
+import contextlib
+import datetime
 import math
+import re
 import reprlib
 import sys
+import uuid
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
 from streamnb.errors import InvalidRow
-from streamnb.model.words import is_sentence, spaced
+from streamnb.model import times
+from streamnb.model.numerals import MISSING, read_number
+from streamnb.model.words import spaced
 
-Kind: TypeAlias = Literal["continuous", "categorical", "text", "ignore"]
+Kind: TypeAlias = Literal["continuous", "categorical", "text", "time", "ignore"]
 Label: TypeAlias = str | bool | int | float
 Row: TypeAlias = Mapping[Any, Any]
 
 MAX_NUMBER = 1e100  # Squares must stay finite.
 MAX_WEIGHT = 1e15
 MAX_NAME = 1000
+MAX_DEPTH = 16
+"""How many objects and lists a value may lie in."""
+
+SCALARS = frozenset({str, int, float, bool, type(None)})
 
 ABSTAINED, NO_ANSWER = -1, -2
 """Choices that are no class: the model was not sure enough, or had learned nothing."""
@@ -26,6 +36,8 @@ HALF_LIVES_KEPT = 16
 """What weighs less than an average row of this age is dropped."""
 
 _BOOLEANS = "false", "true"
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_COMPACT_TIME = re.compile(r"\d{8}T\d{4}")
 
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 60
@@ -41,7 +53,7 @@ def printable(text: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """The Python scalar that a numpy, pandas or decimal one stands for. None if it is missing."""
+    """The JSON scalar that a numpy, pandas or other one stands for. None if it is missing."""
     kind = type(value)
     if kind is str:
         return value or None
@@ -58,11 +70,35 @@ def plain(value: Any) -> Any:
         return bool(value)
     if numpy and isinstance(value, numpy.timedelta64):  # Which claims to be an integer.
         return value
+    if numpy and isinstance(value, numpy.datetime64):
+        return None if numpy.isnat(value) else str(value)
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, uuid.UUID):
+        return str(value)
     if isinstance(value, Integral):
         return int(value)
     if isinstance(value, Real | Decimal):
         return plain(float(value))
     return value
+
+
+def is_list(value: Any) -> bool:
+    """Frames hold their lists as numpy arrays."""
+    is_array = type(value).__name__ == "ndarray" and value.ndim > 0
+    return isinstance(value, list | tuple | set | frozenset) or is_array
+
+
+def items_of(value: Any) -> Any:
+    """A set's own order differs from one process to the next."""
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else value
+
+
+def respelled(text: str) -> str:
+    """A spreadsheet's TRUE and 1.0 as JSON writes them. The kernels do this for categories."""
+    if len(text) <= 5 and text.isascii() and text.lower() in _BOOLEANS:
+        return text.lower()
+    return match[1] if (match := _WHOLE.fullmatch(text)) else text
 
 
 def text_of(value: Any, what: str) -> str:
@@ -108,6 +144,14 @@ def number_of(value: Any, name: str) -> float:
     if value is None:
         return math.nan
     number = _as_float(value)
+    if number is None and isinstance(value, str):
+        point, comma = read_number(value, "."), read_number(value, ",")
+        number = comma if point is None else point
+        if "," in value and point is not None and comma is not None:
+            raise InvalidRow(
+                f"feature {shown(name)} got {shown(value)}, which may have decimals or thousands;"
+                " send it as a number"
+            )
     if number is None:
         raise InvalidRow(
             f"feature {shown(name)} is continuous but got {shown(value)};"
@@ -120,15 +164,50 @@ def number_of(value: Any, name: str) -> float:
     return number
 
 
-def string_of(value: Any, name: str, kind: str) -> str | dict[str, float] | None:
+def time_parts(value: Any) -> tuple[int, int] | None:
+    """The hour and the weekday of ISO 8601 text, or of a Unix time."""
+    parts = times.NONE, times.NONE
+    if type(value) is str and _COMPACT_TIME.match(value):
+        with contextlib.suppress(ValueError):
+            value = datetime.datetime.fromisoformat(value).isoformat()
+    if type(value) is str:
+        parts = times.parts_of_text(value.encode(errors="replace"))
+    if parts[1] == times.NONE and type(value) is not bool:
+        number = _as_float(value)
+        parts = parts if number is None else times.parts_of_unix_time(number)
+    return None if parts[1] == times.NONE else parts
+
+
+def time_of(value: Any, name: str) -> tuple[str | None, str | None]:
+    """The two categories of a time feature. A date has no hour."""
+    if (value := plain(value)) is None or (type(value) is str and value.lower() in MISSING):
+        return None, None
+    if (parts := time_parts(value)) is None:
+        raise InvalidRow(
+            f"feature {shown(name)} is a time but got {shown(value)};"
+            " send one like '2026-01-31T14:05:00+01:00', or a Unix time"
+        )
+    hour, weekday = parts
+    return None if hour == times.NONE else times.HOURS[hour], times.WEEKDAYS[weekday]
+
+
+Strings: TypeAlias = str | list[tuple[str, float]]
+"""A category or a text, or else a list's items or a map's tokens with their counts."""
+
+
+def string_of(value: Any, name: str, kind: str) -> Strings | None:
     """The value of a categorical or text feature as the kernel takes it. None if it is missing."""
     value = plain(value)
     if value is None:
         return None
+    if type(value) is list:
+        items = [str(string_of(item, name, "categorical")) for item in value]
+        return spaced(" ".join(items)) if kind == "text" else [(item, 1.0) for item in items]
     if kind == "text" and isinstance(value, Mapping):
-        return _tokens_of(value, name) or " "  # No tokens is an empty document, not a missing one.
+        # No tokens is an empty document, not a missing one.
+        return sorted(_tokens_of(value, name).items()) or " "
     if kind == "text" and isinstance(value, str):
-        return spaced(value)
+        return spaced(value) or " "
     try:
         return text_of(value, "its value")
     except InvalidRow as error:
@@ -158,14 +237,6 @@ def amount_of(value: Any, what: str) -> float:
         got = shown(value if number is None else number)
         raise InvalidRow(f"{what} must be a number from 0 to {MAX_WEIGHT:g} but got {got}")
     return number
-
-
-def kind_of(value: Any) -> Kind:
-    """The kind that an undeclared feature takes from its first value."""
-    value = plain(value)
-    if isinstance(value, Mapping) or (isinstance(value, str) and is_sentence(value)):
-        return "text"
-    return "continuous" if type(value) in (int, float) else "categorical"
 
 
 def _as_float(value: Any) -> float | None:

@@ -22,6 +22,7 @@ _GAUGES = {
 _COUNTERS = {
     **{name: f"The count that `status` shows as {name}." for name in COUNTERS},
     "overflowed": "Values ignored because their feature is full.",
+    "left_out": "Values that could not be used, in rows that were learned.",
     "requests_answered": "Requests that this worker answered.",
     "requests_failed": "Requests that got an error reply.",
     "requests_dropped": "Requests that were past their deadline.",
@@ -85,6 +86,7 @@ def _figures(replica: Replica) -> dict[str, Any]:
     if state:
         figures |= state.summary() | replica.upkeep.figures
         figures["overflowed"] = sum(figures["overflow"].values())
+        figures["left_out"] = sum(figures["left_out"].values())
         for drift in figures["drifts"]:
             figures["last_drift_timestamp_seconds"] = drift["time"]
     return figures

@@ -12,7 +12,7 @@ from streamnb.wire.batches import request_parts
 
 @functools.cache
 def warm_up() -> None:
-    row = {"number": 1.0, "category": "a", "text": "a few words of text"}
+    row = {"number": 1.0, "category": "a", "text": "a few words of text", "time": "2026-01-01"}
     table = pa.Table.from_pylist([row])
     for settings in ({}, {"text_model": "bernoulli"}, {"weighted": True}):
         state = State.new(ModelConfig.checked(settings), origin=1)

@@ -4,6 +4,7 @@ import io
 import itertools
 import struct
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -15,12 +16,18 @@ _SAMPLE = 256
 
 
 def is_plain(kind: pa.DataType) -> bool:
+    if types.is_struct(kind):
+        return all(is_plain(field.type) and not types.is_string_view(field.type) for field in kind)
     tests = types.is_floating, types.is_integer, types.is_boolean, types.is_null, _is_string
     return any(test(kind) for test in tests)
 
 
 def _is_string(kind: pa.DataType) -> bool:
-    return bool(types.is_string(kind) or types.is_large_string(kind))
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _width(kind: pa.DataType) -> int:
+    return 1 + sum(_width(field.type) for field in kind) if types.is_struct(kind) else 1
 
 
 def _compact(column: pa.Array) -> pa.Array:
@@ -85,7 +92,9 @@ def _check_messages(stream: pa.Buffer) -> None:
         if types.is_dictionary(kind) and _is_string(kind.value_type):
             expected.append("dictionary")
         elif not is_plain(kind):
-            raise ValueError(f"column {name!r} is not numbers, booleans or strings")
+            raise ValueError(
+                f"column {name!r} is not numbers, booleans or strings, or a struct of them"
+            )
     found = list(itertools.islice(messages, len(expected) + 2))
     if [each.type for each in found] != [*expected, "record batch"]:
         raise ValueError("it must hold one record batch and its dictionaries")
@@ -97,17 +106,30 @@ def _size(buffers: list[pa.Buffer | None]) -> int:
     return sum(buffer.size for buffer in buffers if buffer)
 
 
+def _viewed_bytes(column: pa.Array) -> int:
+    """Any number of views may show the same bytes. Each starts with its length."""
+    if not types.is_string_view(column.type) or not len(column):
+        return 0
+    views = np.frombuffer(column.buffers()[1] or b"", np.uint32, 4 * (column.offset + len(column)))
+    return int(views[4 * column.offset :: 4].sum(dtype=np.uint64))
+
+
 def _validate(batch: pa.RecordBatch, max_bytes: int) -> None:
     """Columns may share their bytes, and nulls have none, so the entry's size proves little."""
     columns = batch.columns
     coded = [column for column in columns if isinstance(column, pa.DictionaryArray)]
     dictionaries = _size([buffer for each in coded for buffer in each.dictionary.buffers()])
     size = dictionaries + _size([buffer for each in columns for buffer in each.buffers()])
-    size = max(size, len(batch) * len(columns) // 8)
+    viewed = sum(map(_viewed_bytes, [*columns, *(each.dictionary for each in coded)]))
+    size = max(size, viewed, len(batch) * sum(map(_width, batch.schema.types)) // 8)
     if size <= max_bytes:
         batch.validate(full=True)
         if len(batch) * dictionaries > max_bytes:  # Spelled out, the codes might be too long.
-            lengths = (pc.binary_length(each.dictionary).take(each.indices) for each in coded)
+            texts = (each.dictionary.cast(pa.large_string()) for each in coded)
+            lengths = (
+                pc.binary_length(text).take(each.indices)
+                for text, each in zip(texts, coded, strict=True)
+            )
             size = sum(pc.sum(each, min_count=0).as_py() for each in lengths)
     if size > max_bytes:
         raise ValueError(f"decoded, it is past limits.batch_bytes ({max_bytes:,})")

@@ -41,6 +41,24 @@ class FeedProgress(NamedTuple):
         return cls(int(run), int(rows), digest)
 
 
+def _sent_type(kind: pa.DataType) -> pa.DataType:
+    """Times go as ISO 8601, so that workers need not agree on time zones. Views go as strings, or
+    each part would carry the whole column's bytes."""
+    if types.is_struct(kind):
+        return pa.struct([(field.name, _sent_type(field.type)) for field in kind])
+    if types.is_dictionary(kind):
+        values = _sent_type(kind.value_type)
+        return (
+            pa.dictionary(kind.index_type, values)
+            if values == pa.large_string()
+            else kind
+            if values == pa.string()
+            else values
+        )
+    is_text = types.is_string_view(kind) or types.is_timestamp(kind) or types.is_date(kind)
+    return pa.large_string() if is_text else kind
+
+
 def _plain_table(batch: frames.Batch, leading: Iterable[frames.Column]) -> pa.RecordBatch | None:
     table = frames.as_table(batch)
     if isinstance(table, list) and (
@@ -51,14 +69,13 @@ def _plain_table(batch: frames.Batch, leading: Iterable[frames.Column]) -> pa.Re
     for column in (*leading, *table.columns):
         if isinstance(column, list):
             return None
-        kind = column.type.value_type if types.is_dictionary(column.type) else column.type
-        if kind == pa.string_view():
-            kind = pa.large_string()
-            if types.is_dictionary(column.type):
-                column = column.cast(pa.dictionary(column.type.index_type, kind))
-        if not is_plain(kind):
+        kind = _sent_type(column.type)
+        if not is_plain(kind.value_type if types.is_dictionary(kind) else kind):
             return None
-        columns.append(column if kind == column.type else column.cast(kind))
+        try:
+            columns.append(column if kind == column.type else column.cast(kind))
+        except pa.ArrowException:
+            return None
     names = [""] * (len(columns) - table.num_columns) + table.column_names
     return pa.RecordBatch.from_arrays(columns, names)
 

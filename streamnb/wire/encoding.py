@@ -7,14 +7,16 @@ from typing import Any
 import msgspec
 
 from streamnb.errors import InvalidRow
-from streamnb.model.values import feature_name, plain, shown
+from streamnb.model.values import MAX_DEPTH, SCALARS, feature_name, is_list, items_of, plain, shown
 
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its field names and values in turn."""
 
 Fields = dict[bytes, bytes]
 
-_SCALARS = {str, int, float, bool, type(None)}
+_ONLY_TEXT = frozenset({str})
+_UNSENDABLE = [0.5]
+"""Stands for what JSON cannot carry. A worker leaves it out, and names the feature."""
 
 
 def _builtin(value: Any) -> Any:
@@ -28,28 +30,39 @@ def _builtin(value: Any) -> Any:
 encode = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number").encode
 
 
-def sendable(row: Any) -> Any:
-    """A row that means to a worker what it would to a local model. JSON has its own ideas of
-    bytes, dates and keys; in a list, such a value is refused by name unless it is ignored."""
+def sendable(row: Any, depth: int = 0) -> Any:
+    """A row that means to a worker what it would to a local model, though JSON has its own ideas
+    of bytes, dates and keys."""
     if type(row) is not dict and not hasattr(row, "items"):
         raise InvalidRow(f"a row must map feature names to values but got {shown(row)}")
-    if type(row) is dict and {*map(type, row)} <= {str} and {*map(type, row.values())} <= _SCALARS:
-        return row
-    sent = {feature_name(key): _sendable_value(value) for key, value in row.items()}
-    if len(sent) != len(row):
-        raise InvalidRow(f"two keys of {shown(list(row))} name the same feature")
+    if type(row) is dict and _ONLY_TEXT.issuperset(map(type, row)):
+        if SCALARS.issuperset(map(type, row.values())):
+            return row
+        return {
+            key: each if type(each) in SCALARS else _sendable_value(each, depth)
+            for key, each in row.items()
+        }
+    pairs = list(row.items())
+    sent = {
+        key if key == "" else feature_name(key): _sendable_value(each, depth) for key, each in pairs
+    }
+    if len(sent) != len(pairs):
+        raise InvalidRow(f"two keys of {shown([key for key, _ in pairs])} name the same feature")
     return sent
 
 
-def _sendable_value(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {
-            feature_name(token): _sendable_value(count)
-            for token, count in value.items()
-            if token != ""
-        }
+def _sendable_value(value: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH and type(value) not in SCALARS:
+        return _UNSENDABLE
+    if type(value) is dict or isinstance(value, Mapping):
+        return sendable(value, depth + 1)
+    if is_list(value):
+        return [
+            each if type(each) in SCALARS else _sendable_value(each, depth + 1)
+            for each in items_of(value)
+        ]
     value = plain(value)
-    return value if type(value) in _SCALARS or type(value) is list else [shown(value)]
+    return value if type(value) in SCALARS else _UNSENDABLE
 
 
 def dumps(message: Mapping[str, Any]) -> bytes:

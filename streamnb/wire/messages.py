@@ -16,15 +16,12 @@ from streamnb.model.options import reason
 
 TOKEN = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 LONGEST_TIMEOUT = 3600
+_SURELY_SHALLOW = 100
 
 _SCALAR = ["string", "number", "boolean"]
-_COUNTS = {"type": "object", "additionalProperties": {"type": "number", "minimum": 0}}
-_VALUE = {"anyOf": [{"type": [*_SCALAR, "null"]}, _COUNTS]}
 
 Scalar = Annotated[Any, WithJsonSchema({"type": _SCALAR})]
-Features = Annotated[
-    dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": _VALUE})
-]
+Features = Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]
 
 
 class Message(BaseModel):
@@ -76,7 +73,8 @@ M = TypeVar("M", bound=Message)
 def reader(message: type[M]) -> Callable[[bytes], M]:
     """Decode with a msgspec copy of the model's fields, which is several times faster.
 
-    What that refuses goes to pydantic, which words the reason, and accepts Python's NaN.
+    What that refuses goes to pydantic, which words the reason, and accepts Python's NaN. So does
+    what may be deep: msgspec's limit on that depends on the stack, and workers must agree.
     """
     fields: list[Any] = [
         (name, field.annotation, msgspec.NODEFAULT if field.is_required() else field.default)
@@ -88,13 +86,21 @@ def reader(message: type[M]) -> Callable[[bytes], M]:
     decode = cast(Callable[[bytes], M], msgspec.json.Decoder(struct).decode)
 
     def read(data: bytes) -> M:
-        try:
-            return decode(data)
-        except (ValueError, RecursionError):
+        if (
+            len(data) <= 2 * _SURELY_SHALLOW
+            or data.count(b"{") + data.count(b"[") <= _SURELY_SHALLOW
+        ):
             try:
-                return message.model_validate_json(data)
-            except ValidationError as error:
-                raise InvalidRow(reason(error)) from None
+                return decode(data)
+            except ValueError:
+                pass
+        try:
+            return message.model_validate_json(data)
+        except ValidationError as error:
+            why = reason(error)
+            raise InvalidRow(
+                "it is nested over 200 deep" if "recursion limit" in why else why
+            ) from None
 
     return read
 

@@ -100,7 +100,7 @@ def test_health_needs_a_live_worker(fed, cli):
 
 
 def test_users_text_is_never_markup_or_an_escape_code(fed, cli):
-    fed.wait(fed.learn_many([{NASTY: NASTY + "\x9b"}] * 3 + [{NASTY: []}], [NASTY] * 4))
+    fed.wait(fed.learn_many([{NASTY: NASTY + "\x9b"}] * 3 + [{NASTY: 1e200}], [NASTY] * 4))
     cli("snapshot", "save", "a.snb")
     for command in (
         ["status"],

@@ -114,9 +114,9 @@ def test_a_dropped_reply_is_retried_without_doubling(server, start_worker, conne
         (lambda client: client.learn({}, None), "label is missing"),
         (lambda client: client.learn({}, "a", -1), "weight"),
         (lambda client: client.learn([1], "a"), "must map"),
-        (lambda client: client.learn({"x": [object()]}, "a"), "cannot be sent"),
+        (lambda client: client.learn({"x": "\ud800"}, "a"), "cannot be sent"),
         (
-            lambda client: client.learn_many([{}] * 2000 + [{"x": [object()]}], ["a"] * 2001),
+            lambda client: client.learn_many([{}] * 2000 + [{"x": "\ud800"}], ["a"] * 2001),
             "row 2000",
         ),
         (lambda client: client.label("t", math.nan), "label is missing"),
@@ -129,7 +129,7 @@ def test_what_cannot_be_sent_is_refused_and_nothing_goes(client, call, message):
 
 
 def test_a_row_means_the_same_through_redis_as_locally(client):
-    features = {"when": "ignore"}
+    features = {"t": "text"}
     client.configure({"features": features})
     row = {
         1.0: np.float32(2),
@@ -139,8 +139,10 @@ def test_a_row_means_the_same_through_redis_as_locally(client):
     }
     client.learn(row, "a")
     client.learn_many([row, {"raw": b"abc"}], ["a", "a"])
-    assert_same_bits(client.snapshot(), learned([(row, "a")] * 2, features=features))
-    assert "'raw'" in client.dead_letters()[0]["reason"]
+    assert_same_bits(
+        client.snapshot(), learned([(row, "a"), (row, "a"), ({}, "a")], features=features)
+    )
+    assert client.status()["left_out"] == {"raw": 1}
 
 
 def test_a_tiny_event_limit_does_not_lock_the_client_out(client):

@@ -100,9 +100,9 @@ def test_after_a_restore_only_the_rows_that_the_snapshot_lacks_are_learned(clien
 def test_a_conflict_of_kinds_is_refused_before_any_row(client, cli, tmp_path):
     client.wait(client.learn({"x": "a category"}, "a"))
     feed = "feed", write(tmp_path / "rows.csv", TABLE[:100]), "--label", "label"
-    assert "--kind 'x=categorical'" in cli(*feed, code=1).err
+    assert "is categorical in the model" in cli(*feed, "--kind", "x=continuous", code=1).err
     assert client.status()["learned"] == 1
-    assert "has learned 101" in cli(*feed, "--kind", "x=categorical").out
+    assert "has learned 101" in cli(*feed).out
 
 
 def test_the_models_settings_decide_a_columns_kind(client, cli, tmp_path):

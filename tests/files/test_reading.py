@@ -10,6 +10,7 @@ import pytest
 from streamnb import InvalidFile
 from streamnb.files.dataset import Dataset
 from streamnb.files.delimited import Delimited
+from streamnb.files.lines import Lines
 from streamnb.files.reading import Reading
 from streamnb.model.rows.frames import as_list, rows_of
 from tests.rows import public
@@ -150,15 +151,15 @@ def test_quotes_as_ordinary_text(read):
         ("x,label\n1,a\n2,a\n1e200,b\n", "line 4: feature 'x'"),
         ("x,label\n" + "1,a\n" * 9000 + "inf,b\n", "line 9002: feature 'x'"),
         ('{"x":1,"label":"a"}\n{"x":\n', "line 2 is not JSON"),
-        ('[{"x":1,"label":"a"}]', "one object per line"),
+        ('[{"x":1,"label":"a"}, 3]', "item 2 of the array"),
         (
             '{"x":1,"label":"a"}\n{"x":2,"label":"a"}\n{"x":"two","label":"a"}\n',
             "line 3: feature 'x'",
         ),
-        ('{"x":[1],"label":"a"}\n', "line 1: feature 'x'"),
+        ('{"a.b":1,"a":{"b":2},"label":"a"}\n', "two columns are named 'a.b'"),
         (AS_SAVED["gzip"][:-9], "cut short"),
         (parquet[:-9], "cut short"),
-        (b"PK\x03\x04....", "spreadsheet"),
+        (b"PK\x03\x04....", "zip archive"),
     ],
     ids=range(17),
 )
@@ -188,8 +189,8 @@ def test_kinds_are_inferred_and_can_be_overridden(read):
                 "ignore",
                 "categorical",
                 "ignore",
-                "ignore",
-                "ignore",
+                "time",
+                "time",
                 "continuous",
                 "categorical",
                 "text",
@@ -209,15 +210,9 @@ def test_a_column_that_starts_empty_takes_its_kind_later(read):
     assert (dataset.kinds["y"], dataset.rows[-1][0]["y"]) == ("continuous", 2.5)
 
 
-def test_booleans_and_whole_numbers_compare_as_in_json(read):
-    assert read("b,label\nTRUE,1.0\nFalse,0.0\n").rows == [
-        ({"b": "true"}, "1"),
-        ({"b": "false"}, "0"),
-    ]
-
-
-def test_a_cell_reads_the_same_whatever_else_is_in_its_column(read):
-    assert read("b,label\nTRUE,1.0\nUnknown,other\n").rows[0] == ({"b": "true"}, "1")
+def test_labels_are_spelled_as_in_json_whatever_else_is_in_their_column(read):
+    rows = read("b,label\n1,1.0\n2,TRUE\n3,other\n").rows
+    assert [y for _, y in rows] == ["1", "true", "other"]
 
 
 def test_categories_that_look_alike_are_pointed_out(read):
@@ -259,15 +254,16 @@ def test_public_files_as_they_were_saved(cli, name, label, option, rows, accurac
 
 
 def test_arrow_and_the_csv_module_read_alike(monkeypatch):
+    monkeypatch.setattr("streamnb.files.delimited.HEAD_LINES", 1)
     chance, outcomes = random.Random(0), set()
     odd = ["", " ", "a", "b", "\\", "\0", "\ufeff", "\xa0é", '"', '""', '"x,y"', '"x""y"', '"x\ny"']
     odd += [' "x"', '"x" ', 'x"y', ",", "\n", "\r", "NULL", "'x'", "\x1c", "\u2028"]
 
     def outcome(text, quoting):
-        lines = iter(io.StringIO(text, newline=""))
+        lines = Lines(io.StringIO(text, newline=""))
         try:
-            head, reading = [next(lines)], Reading(separator=",", quoting=quoting)
-            chunks = list(Delimited(head, lines, reading, bool).chunks())
+            reading = Reading(separator=",", quoting=quoting)
+            chunks = list(Delimited(lines, reading, bool).chunks())
         except InvalidFile as error:
             return str(error)
         outcomes.update(type(chunk.lines) for chunk in chunks)

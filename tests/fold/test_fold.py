@@ -74,6 +74,7 @@ def test_a_format_1_checkpoint_opens_whole():
         == again["worker"]["books"].pop("default_names")
         == []
     )
+    assert again["worker"].pop("left_out") == {}
     assert json.loads(json.dumps(again)) == header
     provenances = (Provenance.unsealed(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)

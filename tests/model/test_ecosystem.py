@@ -61,7 +61,7 @@ def test_batches_come_back_as_the_kind_of_frame_that_went_in():
         ({"x": 1}, [1], "a batch must be"),
         ([1, 2], [1, 2], "row 0: a row must map"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), [1], "two columns are named 'a'"),
-        (pd.DataFrame({"when": [datetime.date(2026, 1, 1)]}), [1], "'when'"),
+        (pd.DataFrame({"when": [datetime.timedelta(1)]}), [1], "'when'"),
     ],
 )
 def test_a_bad_batch_is_refused_with_its_cause(X, y, message):

@@ -140,9 +140,9 @@ def test_merging_keeps_the_first_models_learned_weights():
 
 
 def test_models_that_disagree_on_a_kind_do_not_merge():
-    model = learned([({"zip": 1}, "a")])
-    with pytest.raises(InvalidConfig, match="'zip'"):
-        model.merge(learned([({"zip": "1"}, "b")]))
+    model = learned([({"size": 1}, "a")])
+    with pytest.raises(InvalidConfig, match="'size'"):
+        model.merge(learned([({"size": "XL"}, "b")]))
     assert model.class_counts == {"a": 1}
 
 

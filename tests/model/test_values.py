@@ -16,11 +16,11 @@ BAD = [
     ({"x": -1e200}, "a", 1, "'x' got -1e"),
     ({"x": 10**400}, "a", 1, "'x' got inf"),
     ({"x": "lots"}, "a", 1, "'x' is continuous but got 'lots'"),
-    ({"x": [1]}, "a", 1, "'x' is continuous"),
-    ({"colour": {"r": 1}}, "a", 1, "'colour'"),
+    ({"x": "1,234"}, "a", 1, "decimals or thousands"),
+    ({"colour": b"red"}, "a", 1, "'colour'"),
     ({"colour": math.inf}, "a", 1, "'colour'"),
     ({"colour": "\ud800"}, "a", 1, "'colour'.*Unicode"),
-    ({"new": [1, 2]}, "new class", 1, "'new'"),
+    ({"new": b"raw"}, "new class", 1, "'new'"),
     ({"note": {"free": -1}}, "a", 1, "count of 'free' in feature 'note'"),
     ({"note": {"free": {"deep": 1}}}, "a", 1, "count of 'free'"),
     ({"7": 1, 7: 2}, "a", 1, "'7' is given twice"),
@@ -133,7 +133,7 @@ def test_a_feature_takes_its_kind_from_its_first_value():
         "b": "categorical",
         "s": "categorical",
         "t": "text",
-        "m": "text",
+        "m.a": "continuous",
         "zh": "text",
     }
     assert set(learned([({"n": 1, "s": "x"}, "a")], default_kind="categorical").kinds.values()) == {
@@ -154,7 +154,9 @@ def test_ignored_features_are_not_even_checked():
         ("STRASSE Straße ＦＵＬＬ cafe\u0301 café", ["strasse", "strasse", "full", "café", "café"]),
         ("好瓜很甜ok 瓜", ["好瓜", "瓜很", "很甜", "ok", "瓜"]),
         ("すごい 안녕하세요", ["すご", "ごい", "안녕", "녕하", "하세", "세요"]),
-        ("नमस्ते दुनिया ❤️", ["नमस्ते", "दुनिया"]),
+        ("नमस्ते दुनिया ❤️", ["नमस्ते", "दुनिया", "❤"]),
+        ("fr\u200bee pri\u00adze👍🏽🇳🇴", ["free", "prize", "👍", "🇳🇴"]),
+        ("อร่อย ดี ភាសា", ["อร่", "ร่อ", "่อย", "ดี", "ភាស", "ាសា"]),
         (
             "".join(map(chr, range(128))),
             ["0123456789", "abcdefghijklmnopqrstuvwxyz", "_", "abcdefghijklmnopqrstuvwxyz"],
@@ -172,7 +174,7 @@ def test_a_map_of_counts_and_a_bag_of_words_equal_the_text():
     bags = [(pd.Series(tokenize(x["note"])).value_counts().to_dict(), y) for x, y in rows]
     as_text, as_map = (
         learned(({"t": x["note"]}, y) for x, y in rows),
-        learned(({"t": bag}, y) for bag, y in bags),
+        learned((({"t": bag}, y) for bag, y in bags), features={"t": "text"}),
     )
     as_bag = NaiveBayes(default_kind="counts")
     as_bag.learn_many(pd.DataFrame(split(bags)[0]), split(bags)[1])

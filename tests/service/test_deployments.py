@@ -82,7 +82,7 @@ def test_the_documented_least_permissions_are_enough(
     )
     client.predict({}, id="t")
     server.redis.xadd(Keys("default").labels, {"json": '{"id":"t","label":"b"}'})
-    client.learn_many([{"x": []}] * 2, ["a"] * 2)
+    client.learn_many([{"x": 1e200}] * 2, ["a"] * 2)
     eventually(lambda: client.status()["labelled"] and client.snapshots() and client.retry_dead())
     client.restore(client.snapshot())
     client.forget("t")

@@ -112,7 +112,10 @@ def test_a_batch_gets_the_answers_that_its_rows_get(client, frame):
         ({"json": '{"features":{"x":1},"label":"a","wieght":2}'}, "no field 'wieght'"),
         ({"json": '{"features":{"x":"many"},"label":"a"}'}, "'x' is continuous"),
         ({"json": '{"features":{"x":Infinity},"label":"a"}'}, "'x' got inf"),
-        ({"json": '{"features":{"z":' + "[" * 10**5 + "]" * 10**5 + '},"label":"a"}'}, "recursion"),
+        (
+            {"json": '{"features":{"z":' + "[" * 10**5 + "]" * 10**5 + '},"label":"a"}'},
+            "nested over",
+        ),
         ({"json": '{"features":{"z":"' + "a" * 2**20 + '"},"label":"a"}'}, "limits.event_bytes"),
         ({"data": "{}"}, "needs a field named 'json'"),
         ({"arrow": "not arrow"}, "bad Arrow batch"),
@@ -319,7 +322,7 @@ def test_replicas_agree_and_answer_each_request_once(url, connect, start_worker,
         assert client.predict(x, after=client.learn(x, y)).proba == learned(
             rows[: i + 1]
         ).predict_proba_one(x)
-    client.wait(client.learn({"x": []}, "a"))
+    client.wait(client.learn({"x": 1e200}, "a"))
     assert sum(each.replicas[0].answerer.counts["answered"] for each in workers) == 60
     assert all(each.replicas[0].answerer.counts["answered"] for each in workers)
     eventually(lambda: all(each["backlog"] == 0 for each in client.status()["workers"]))

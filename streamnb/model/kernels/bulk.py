@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from streamnb.model import times
 from streamnb.model.kernels.fading import rescale
 from streamnb.model.kernels.layout import BERNOULLI, LANES, Array
 from streamnb.model.kernels.moments import merge_lane
-from streamnb.model.kernels.native.jit import entry
-from streamnb.model.kernels.native.memory import load, prefetch
+from streamnb.model.kernels.native.jit import entry, inlined
+from streamnb.model.kernels.native.memory import load, part, prefetch
+from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import list_if_heavy
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import AS_IS, find, insert, key_of
+
+parts_of_text, parts_of_unix_time = inlined(times.parts_of_text), inlined(times.parts_of_unix_time)
 
 
 @entry
@@ -22,6 +26,8 @@ def absorb(state: State, text: Array, lengths: Array, fields: Array, slots: Arra
         slot = find(v, fields[i], text, key)
         slots[i] = slot = slot if slot >= 0 else insert(v, s, fields[i], text, key)
         start += lengths[i]
+        if v.values[slot].is_sentence:
+            v.fields[fields[i]].sentences += summed(state.counts[slot])
         if s.text_model == BERNOULLI and v.fields[fields[i]].is_text:
             for label in range(s.classes):
                 list_if_heavy(state, s, slot, label)
@@ -67,3 +73,18 @@ def gather(columns: Array, start: int, matrix: Array) -> None:
                 prefetch(columns[right + (row & 7)] + offset)
             for i in range(left, right):
                 matrix[row, i] = load(columns[i] + offset, np.float64)
+
+
+@entry
+def split_times(text: Array, offsets: Array, numbers: Array, parts: Array) -> bool:
+    """Fill in each string's, or else each number's, hour and weekday. False if one is no time."""
+    for i in range(parts.shape[1]):
+        if len(offsets):
+            is_missing = offsets[i] == offsets[i + 1]
+            parts[0, i], parts[1, i] = parts_of_text(part(text, offsets[i], offsets[i + 1]))
+        else:
+            is_missing = numbers[i] != numbers[i]
+            parts[0, i], parts[1, i] = parts_of_unix_time(numbers[i])
+        if parts[1, i] == times.NONE and not is_missing:
+            return False
+    return True

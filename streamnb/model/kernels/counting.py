@@ -29,6 +29,16 @@ def count_values(state: State, s: Record, row: LoadedRow, w: float) -> None:
             if cell.slot >= 0:
                 totals[span.field, row.label] += w * cell.count
                 counts[cell.slot, row.label] += w * cell.count
+                if state.vocabulary.values[cell.slot].is_sentence:
+                    state.vocabulary.fields[span.field].sentences += w * cell.count
+
+
+@inlined
+def would_become_text(state: State, field: int, weight: float) -> bool:
+    """Whether over a third of the field's values are sentences, with that much more of them."""
+    sentences = state.vocabulary.fields[field].sentences + weight
+    # With a margin, as the order of summing must not decide at exactly a third.
+    return bool(3 * sentences > (summed(state.totals[field]) + weight) * (1 + 1e-9))
 
 
 @inlined

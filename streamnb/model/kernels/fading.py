@@ -58,6 +58,8 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
         fade_rows(state.kept, s, factor, floor)
     counts, totals = state.counts, state.totals
     totals.fill(0.0)
+    for each in state.vocabulary.fields:
+        each.sentences = 0.0
     for slot in range(s.slots):
         field = state.vocabulary.values[slot].field
         if field >= 0 and summed(counts[slot]) * factor < floor:
@@ -66,6 +68,8 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
             for c in range(s.classes):
                 counts[slot, c] *= factor
                 totals[field, c] += counts[slot, c]
+            if state.vocabulary.values[slot].is_sentence:
+                state.vocabulary.fields[field].sentences += summed(counts[slot])
     for c in range(s.classes if s.text_model == BERNOULLI else 0):
         for field in range(s.fields):
             state.absences.documents[field, c] *= factor

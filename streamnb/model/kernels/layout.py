@@ -57,15 +57,17 @@ MOMENT_NAMES = (
 MOMENTS = np.dtype([(name, "f8", (LANES,)) for name in MOMENT_NAMES], align=True)
 FIT = record(integers="era changed textbook")
 """Four lanes' curves. `changed` is 0 if they are fresh, class + 1 if one is stale, else -1."""
-FIELD = record(integers="is_text distinct overflow")
+FIELD = record(floats="sentences", integers="is_text may_become_text distinct overflow")
+"""`sentences` is the weight of its values that are sentences, if it may become text."""
 # Four classes' curves for one lane. Sharpness is 1 / sd, or 0 if the lane has never varied.
 CURVES = np.dtype(
     [(name, "f8", (4,)) for name in ("mean", "sharpness", "peak_factor", "peak_log")], align=True
 )
-_SMALL_INTEGERS = [(name, "i4") for name in ("length", "field", "cell", "heavy")]
-VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS], align=True)
+_SMALL_INTEGERS = [(name, "i4") for name in ("length", "field", "cell")]
+_FLAGS = [(name, "i2") for name in ("heavy", "is_sentence")]
+VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS, *_FLAGS], align=True)
 CELL = record(floats="count", integers="hash slot start stop fold owner")
-SPAN = record(integers="field first stop text text_size owner")
+SPAN = record(integers="field first stop text text_size owner is_list")
 TERM = np.dtype([("weight", "u4"), ("owner", "u4"), ("start", "f8")], align=True)
 VISIT = np.dtype([("cell", "u8"), ("x", "f8"), ("rate", "f8")], align=True)
 NOTED = np.dtype([("keys", "i8", (2,)), ("z", "f8"), ("at", "i8")], align=True)
@@ -79,8 +81,8 @@ HEADER = record(floats="weight", integers="label numbers strings size cells")
 NUMBER = record(floats="value", integers="lane")
 STRING = record(floats="count", integers="field length")
 """A record is a header, a NUMBER for each number, and a STRING for each string, followed by its
-UTF-8 padded to 8 bytes. Each kind is in the model's order. A map's tokens are sorted, and only
-they have a count."""
+UTF-8 padded to 8 bytes. Each kind is in the model's order. Only a map's tokens, which are sorted,
+and a list's items have a count."""
 
 COLUMN = record(integers="field text text_size offsets wide codes first_known")
 """The addresses of a column of strings, laid out as in Arrow. `codes` is 0 if it has none.

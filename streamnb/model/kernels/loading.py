@@ -8,7 +8,7 @@ from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, 
 from streamnb.model.kernels.native.jit import inlined, int64, kernel
 from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
 from streamnb.model.kernels.state import Scratch, State, Vocabulary
-from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, key_of
+from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, look_up
 
 _HEADER_BYTES, _NUMBER_BYTES, _STRING_BYTES = HEADER.itemsize, NUMBER.itemsize, STRING.itemsize
 _IN_WORDS = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)])
@@ -55,11 +55,11 @@ def _next_word(text: Array, start: int, stop: int) -> tuple[int, int]:
 def _add_string(
     state: State, so_far: _Filled, field: int, text: Array, start: int, stop: int, count: float
 ) -> _Filled:
-    """Add a cell for a category, for each word of a text, or with a count for a map's token."""
+    """Add a cell for a category, for each word of a text, or with a count for a token or tag."""
     v, scratch, (spans, cells, has_unseen) = state.vocabulary, state.scratch, so_far
     if not (count and spans and scratch.spans[spans - 1].field == field):
         span, spans = scratch.spans[spans], spans + 1
-        span.field, span.first = field, cells
+        span.field, span.first, span.is_list = field, cells, count != 0
         span.text, span.text_size = address_of(text), len(text)
     is_text = v.fields[field].is_text
     fold = AS_WORD if is_text and not count else AS_IS
@@ -67,11 +67,13 @@ def _add_string(
         start, end = _next_word(text, start, stop) if fold else (start, stop)
         if start < end:
             cell = scratch.cells[cells]
-            key = key_of(state.scalars[0].salt, field, text, start, end, fold)
+            key, cell.slot = look_up(v, state.scalars[0].salt, field, text, start, end, fold)
             cell.hash, cell.start, cell.stop, cell.fold = key
-            cell.slot, cell.count = find(v, field, text, key), count or 1.0
+            cell.count, may_repeat = count or 1.0, is_text or count != 0
             has_unseen |= cell.slot < 0
-            cells += cell.slot < 0 or not (is_text and _joins_earlier_cell(v, scratch.cells, cells))
+            cells += cell.slot < 0 or not (
+                may_repeat and _joins_earlier_cell(v, scratch.cells, cells)
+            )
         start = end
     scratch.spans[spans - 1].stop = cells
     return _Filled(spans, cells, has_unseen)

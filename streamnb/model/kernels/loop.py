@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from streamnb.model.kernels import loading
-from streamnb.model.kernels.counting import count_values
-from streamnb.model.kernels.fading import tick
+from streamnb.model.kernels.counting import count_values, would_become_text
+from streamnb.model.kernels.fading import scale_at, tick
 from streamnb.model.kernels.layout import BERNOULLI, LEARN, Record, Scores, Table
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.moments import add_numbers
 from streamnb.model.kernels.native.jit import entry, inlined
-from streamnb.model.kernels.native.memory import address_of, part
+from streamnb.model.kernels.native.memory import address_of, array_at, part
 from streamnb.model.kernels.plain.bernoulli import count_documents
 from streamnb.model.kernels.state import State
-from streamnb.model.kernels.vocabulary import model_bytes
+from streamnb.model.kernels.vocabulary import is_sentence, model_bytes
 
-NEEDS_ROOM, TOO_LARGE = -1, -2
+NEEDS_ROOM, TOO_LARGE, BECOMES_TEXT = -1, -2, -3
+"""What stops the loop. The last has the field taken from it."""
 
 Visit = Callable[[State, Record, LoadedRow, int, Scores], None]
 Loop = Callable[[State, Table, Scores, int, int, bytes | bytearray, int], int]
@@ -63,6 +66,21 @@ def finish_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
 
 
 @inlined
+def _field_to_become_text(state: State, s: Record, row: LoadedRow) -> int:
+    v = state.vocabulary
+    for span in row.spans:
+        if v.fields[span.field].may_become_text and not span.is_list:
+            cell, text = row.cells[span.first], array_at(span.text, span.text_size, np.uint8)
+            if (
+                v.values[cell.slot].is_sentence
+                if cell.slot >= 0
+                else is_sentence(part(text, cell.start, cell.stop))
+            ) and would_become_text(state, span.field, row.weight * scale_at(s, s.clock + 1)):
+                return int(span.field)
+    return -1
+
+
+@inlined
 def _obstacle(state: State, s: Record, row: LoadedRow) -> int:
     """Why the row cannot be learned now, or 0."""
     classes, lanes, fields = size_with(s, row)
@@ -70,6 +88,9 @@ def _obstacle(state: State, s: Record, row: LoadedRow) -> int:
         s.need_bytes = model_bytes(s.weighted, classes, lanes, fields, s.live_slots, s.live_bytes)
         if s.need_bytes > s.max_bytes:
             return TOO_LARGE
+    field = _field_to_become_text(state, s, row)
+    if field >= 0:
+        return BECOMES_TEXT - field
     s.need_classes, s.need_slots, s.need_bytes = classes, 0, 0
     fits = not row.has_unseen or loading.has_room(state.vocabulary, s, row)
     return 0 if fits and classes <= len(state.class_weights) else NEEDS_ROOM

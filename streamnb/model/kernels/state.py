@@ -119,13 +119,13 @@ class Work:
     """The weighted model's terms for the row at hand."""
 
     def __init__(self, room: Size, cells: int) -> None:
-        features, terms = 2 * max(room.lanes, room.fields), room.terms + min(cells, room.slots)
+        features, terms = 2 * max(room.lanes, room.fields), room.terms + 2 * min(cells, room.slots)
         vectors = for_quads(5, whole_quads(room.classes))
         self.scores, self.proba, self.prior, self.parent, self.error = vectors
         self.present, self.features = np.zeros(features, np.int64), np.zeros(features, layout.NOTED)
         self.terms, self.slopes = np.zeros(terms, layout.TERM), np.zeros(terms)
         self.evidence = np.zeros((terms, room.classes))
-        self.ratios = np.zeros(whole_quads(TERMS_PER_FEATURE * features * room.classes))
+        self.ratios = np.zeros(whole_quads(terms * room.classes))
         """For each term, one for each class but the first. Their logs join its evidence."""
         self.visits = np.zeros(terms + 2 * PAIRS, layout.VISIT)
         self.pooled = np.zeros((2, whole_quads(room.lanes)))  # Each lane's mean, and 1 / sd.

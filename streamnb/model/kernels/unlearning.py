@@ -87,6 +87,9 @@ def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
                 counts[cell.slot, label] = _less(before, w if binary else w * cell.count)
                 removed = before - counts[cell.slot, label]
                 totals[span.field, label] = _less(totals[span.field, label], removed)
+                if state.vocabulary.values[cell.slot].is_sentence:
+                    field = state.vocabulary.fields[span.field]
+                    field.sentences = _less(field.sentences, removed)
                 if not summed(counts[cell.slot]):
                     drop(state.vocabulary, s, cell.slot)
     if s.text_model == BERNOULLI:

@@ -6,8 +6,9 @@ import numpy as np
 
 from streamnb.model.kernels.layout import FIRST_SLOT_CELL, MOMENT_NAMES, Array, Record
 from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
-from streamnb.model.kernels.native.memory import address_of, load
+from streamnb.model.kernels.native.memory import address_of, load, part
 from streamnb.model.kernels.state import Vocabulary
+from streamnb.model.words import is_sentence as _is_sentence
 
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""
@@ -16,6 +17,10 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = _ONES * np.uint64(0x80)
 _LANE_BYTES = 8 * len(MOMENT_NAMES)
+_TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"true", b"false"))
+_ZERO, _POINT, _MINUS = b"0.-"
+
+is_sentence = kernel(_is_sentence)
 
 
 class Key(NamedTuple):
@@ -107,6 +112,37 @@ def find(v: Vocabulary, field: int, text: Array, key: Key) -> int:
 
 
 @kernel
+def respelled(salt: int, field: int, text: Array, key: Key) -> Key:
+    """A category's key under `values.respelled`. It is asked only for what is not found."""
+    start, stop = key.start, key.stop
+    if 4 <= stop - start <= 5:
+        word = _eight_bytes(text, start, stop, AS_WORD)
+        if word == (_TRUE if stop - start == 4 else _FALSE):
+            return key_of(salt, field, text, start, stop, AS_WORD)
+    point = first = start + int64(text[start] == _MINUS)
+    while point < stop and _ZERO <= text[point] <= _ZERO + 9:
+        point += 1
+    is_whole = first < point < stop - 1 and text[point] == _POINT
+    for i in range(point + 1, stop if is_whole else 0):
+        is_whole &= text[i] == _ZERO
+    return key_of(salt, field, text, start, point, AS_IS) if is_whole else key
+
+
+@inlined
+def look_up(
+    v: Vocabulary, salt: int, field: int, text: Array, start: int, stop: int, fold: int
+) -> tuple[Key, int]:
+    """A word's or a category's key, and its slot or -1."""
+    key = key_of(salt, field, text, start, stop, fold)
+    slot = find(v, field, text, key)
+    if slot < 0 and not v.fields[field].is_text:
+        usual = respelled(salt, field, text, key)
+        if usual.hash != key.hash or usual.fold:
+            return usual, find(v, field, text, usual)
+    return key, slot
+
+
+@kernel
 def insert(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     """Give a new value the next slot. The caller has made room."""
     slot: int = s.slots
@@ -114,6 +150,8 @@ def insert(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     value.hash, value.field, value.start, value.length = key.hash, field, s.text_used, length
     for i in range(length):
         v.text[s.text_used + i] = _eight_bytes(text, key.start + i, key.start + i + 1, key.fold)
+    if v.fields[field].may_become_text:
+        value.is_sentence = is_sentence(part(text, key.start, key.stop))
     bucket = _first_bucket(v.buckets, key)
     while v.buckets[bucket]:
         bucket = (bucket + 1) & (len(v.buckets) - 1)

@@ -10,7 +10,7 @@ import numpy as np
 from streamnb.errors import InvalidRow
 from streamnb.model.kernels.layout import HEADER, NO_TABLE, Array, Table
 from streamnb.model.rows import frames
-from streamnb.model.rows.records import RowEncoder, Unknown
+from streamnb.model.rows.records import BAG_OF_WORDS, UNSEEN_FEATURE, RowEncoder, Skipped, with_text
 from streamnb.model.rows.tables import DOUBTS, EncodedTable
 from streamnb.model.values import Row, amount_of
 
@@ -31,8 +31,10 @@ class Encoded(NamedTuple):
     rows: int
     text_bytes: int
     """No more values than this can be new, nor more bytes of them."""
-    unseen: Iterable[tuple[int, str]] = ()
-    """The rows and names of features that the model has not met."""
+    rest: Callable[[int, int], "Encoded"]
+    """The rows from some number on, now that a field has become text."""
+    skipped: Iterable[tuple[int, str, str]] = ()
+    """The rows and names of values that were not encoded, and why."""
 
 
 def from_records(records: list[bytes]) -> Encoded:
@@ -40,8 +42,11 @@ def from_records(records: list[bytes]) -> Encoded:
         some = records[start : start + _RECORDS_PER_PART]
         return Part(len(some), NO_TABLE, bytearray().join(some), lambda: _labels_of(some))
 
+    def rest(start: int, field: int) -> Encoded:
+        return from_records([with_text(record, field) for record in records[start:]])
+
     parts = map(part, range(0, len(records), _RECORDS_PER_PART))
-    return Encoded(parts, len(records), sum(map(len, records)))
+    return Encoded(parts, len(records), sum(map(len, records)), rest)
 
 
 def _labels_of(records: list[bytes]) -> Array:
@@ -49,10 +54,21 @@ def _labels_of(records: list[bytes]) -> Array:
     return np.frombuffer(headers, HEADER)["label"].astype(np.int32)
 
 
-def _from_table(table: EncodedTable) -> Encoded:
+def _from_table(
+    encoder: RowEncoder, batch: frames.Batch, *columns: frames.Column | None
+) -> Encoded:
+    """The columns are the labels and the weights, if it is to be learned."""
+
+    def rest(start: int, _: int) -> Encoded:
+        return to_learn(
+            encoder, *(each and each[start:] for each in (frames.as_table(batch), *columns))
+        )
+
+    table = EncodedTable(encoder, batch, *columns)
     parts = (Part(len(each.numbers), each, bytearray(), each.labels.view) for each in table.parts())
-    unseen = ((row, name) for name, rows in table.unseen.items() for row in rows.tolist())
-    return Encoded(parts, table.rows, table.text_bytes, unseen)
+    unseen = table.unseen.items()
+    skipped = ((row, name, UNSEEN_FEATURE) for name, rows in unseen for row in rows.tolist())
+    return Encoded(parts, table.rows, table.text_bytes, rest, skipped)
 
 
 def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any) -> list[bytes]:
@@ -68,10 +84,12 @@ def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any) -> list[bytes]:
 
 def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
     """The batch's new classes and features join the schema."""
+    if not encoder.schema.options.default_kind and frames.is_sparse_counts(X):
+        raise InvalidRow(BAG_OF_WORDS)
     batch, mark = frames.as_batch(X), encoder.schema.mark()
     labels, weights = frames.aligned(batch, y, "labels"), frames.aligned_weights(batch, w)
     with contextlib.suppress(*DOUBTS):
-        return _from_table(EncodedTable(encoder, batch, labels, weights))
+        return _from_table(encoder, batch, labels, weights)
     encoder.cut_to(mark)
     amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
     columns = itertools.repeat(encoder), frames.rows_of(batch), frames.as_list(labels), amounts
@@ -80,18 +98,18 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
 
 def to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
     with contextlib.suppress(*DOUBTS):
-        return _from_table(EncodedTable(encoder, batch))
-    unseen: list[tuple[int, str]] = []
+        return _from_table(encoder, batch)
+    found: list[tuple[int, str, str]] = []
 
     def encode(row: int, x: Row) -> bytes:
-        unknown: Unknown = []
-        record = encoder.encode(x, 0, 1.0, unknown)
-        if unknown:
-            unseen.extend((row, name) for name, _ in unknown)
+        skipped: Skipped = []
+        record = encoder.encode(x, 0, 1.0, skipped)
+        if skipped:
+            found.extend((row, name, reason) for name, _, reason in skipped)
         return record
 
     records = _numbered(encode, itertools.count(), frames.rows_of(batch))
-    return from_records(records)._replace(unseen=unseen)
+    return from_records(records)._replace(skipped=found)
 
 
 def _numbered(encode: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:

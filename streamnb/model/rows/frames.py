@@ -13,7 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamnb.errors import InvalidRow
-from streamnb.model.values import Label, Row, feature_name, name_of, shown, text_of
+from streamnb.model.rows.shaping import KindOf
+from streamnb.model.values import MAX_DEPTH, Label, Row, feature_name, name_of, shown, text_of
 
 Batch: TypeAlias = pa.RecordBatch | NDArray[Any] | list[Row]
 """A table, a 2-D array of numbers, or, for anything that Arrow would alter, the rows."""
@@ -105,6 +106,35 @@ def as_batch(X: Any) -> Batch:
     return list(X)
 
 
+def is_sparse_counts(X: Any) -> bool:
+    """Whether it is a frame such as river's BagOfWords makes."""
+    if _library(X) != "pandas" or X.ndim != 2 or X.shape[1] <= _WIDE:
+        return False
+    return hasattr(X.dtypes.iloc[0], "fill_value") and all(
+        str(each).startswith("Sparse[int") for each in X.dtypes
+    )
+
+
+def flat_columns(
+    columns: Iterable[tuple[str, pa.Array]], kind_of: KindOf, depth: int = 0
+) -> Iterator[tuple[str, pa.Array]]:
+    """What `shaping` does to objects, for columns of structs."""
+    for name, column in columns:
+        is_struct = pa.types.is_struct(column.type) and depth < MAX_DEPTH
+        if is_struct and kind_of(name) not in ("text", "ignore"):
+            names = [feature_name(f"{name}.{field.name}") for field in column.type]
+            yield from flat_columns(zip(names, column.flatten(), strict=True), kind_of, depth + 1)
+        else:
+            yield name, column
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take the string views that polars writes."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(without_views(field.type)) for field in kind])
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
 def _names(keys: Iterable[Any]) -> list[str]:
     names = list(map(feature_name, keys))
     if len(set(names)) < len(names):
@@ -149,22 +179,37 @@ def _transposed(rows: list[dict[Any, Any]]) -> Mapping[Any, Sequence[Any]]:
     return {name: list(map(dict.get, rows, itertools.repeat(name))) for name in names}
 
 
-def columnar(rows: list[Any]) -> pa.RecordBatch | None:
+def columnar(rows: list[Any], depth: int = 0) -> pa.RecordBatch | None:
     """Rows of mostly the same keys as a table, unless Arrow would alter a value."""
-    if set(map(type, rows)) != {dict}:
+    if set(map(type, rows)) != {dict} or depth > MAX_DEPTH:
         return None
     if not (found := _transposed(rows)) or set(map(type, found)) != {str}:
         return None
     columns = {}
     for name, values in found.items():
-        kinds = set(map(type, values)) - {type(None)}
-        if not (kinds <= {int, float} or kinds in ({str}, {bool})):
-            return None
+        kinds = set(map(type, values))
+        has_gaps = type(None) in kinds
+        kinds.discard(type(None))
         try:
-            columns[name_of(name, "a name")] = pa.array(values)
+            if kinds == {dict}:
+                column = _struct(values, has_gaps, depth + 1)
+            else:
+                is_plain = kinds <= {int, float} or kinds in ({str}, {bool})
+                column = pa.array(values) if is_plain else None
+            columns[name_of(name, "a name")] = column
         except _UNFIT:  # Such as an int that no float holds.
             return None
+        if column is None:
+            return None
     return pa.record_batch(columns)
+
+
+def _struct(values: Sequence[Any], has_gaps: bool, depth: int) -> pa.Array | None:
+    table = columnar([each or {} for each in values] if has_gaps else list(values), depth)
+    if table is None:
+        return None
+    gaps = pa.array([each is None for each in values]) if has_gaps else None
+    return pa.StructArray.from_arrays(table.columns, table.column_names, mask=gaps)
 
 
 def as_table(batch: Batch) -> pa.RecordBatch | list[Row]:

@@ -1,20 +1,116 @@
-"""The one step that gives a row its shape, before any value is looked at."""
+"""The one step that gives a row its shape: objects become dotted names, and lists flat ones."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
 from streamnb.model.options import BAG, Options
-from streamnb.model.values import Row, feature_name, shown
+from streamnb.model.values import (
+    MAX_DEPTH,
+    SCALARS,
+    Row,
+    feature_name,
+    is_list,
+    items_of,
+    plain,
+    shown,
+)
+
+KindOf = Callable[[str], str | None]
+"""The kind that a name was declared or stored with."""
+
+Path = tuple[Any, ...]
 
 
-def shaped(row: Row, options: Options) -> dict[Any, Any]:
-    """The row as a plain dict with one key for each feature."""
+class Unusable(NamedTuple):
+    """Stands for a value that is left out."""
+
+    reason: str
+
+
+_TOO_DEEP = Unusable(f"nested more than {MAX_DEPTH} deep")
+
+
+def as_dict(row: Row) -> dict[Any, Any]:
     if type(row) is not dict and not hasattr(row, "items"):
         raise InvalidRow(f"a row must map feature names to values but got {shown(row)}")
-    values = row if type(row) is dict else dict(row.items())
-    if options.default_kind != "counts":
-        return values
+    return row if type(row) is dict else dict(row.items())
+
+
+def bagged(row: dict[Any, Any], options: Options) -> dict[Any, Any]:
+    """Under `default_kind="counts"`, the undeclared keys are the tokens of one feature."""
     if not options.features:
-        return {BAG: values}
-    declared = {key: values[key] for key in values if feature_name(key) in options.features}
-    return declared | {BAG: {key: value for key, value in values.items() if key not in declared}}
+        return {BAG: row}
+    declared = {key: row[key] for key in row if options.declared_kind(feature_name(key))}
+    declared.pop(BAG, None)
+    return declared | {BAG: {key: value for key, value in row.items() if key not in declared}}
+
+
+class Leaves:
+    """A row's values, each a scalar, a list of them, a text's map of tokens, or `Unusable`."""
+
+    def __init__(self, row: dict[Any, Any], kind_of: KindOf) -> None:
+        self.pairs: Iterable[tuple[Any, Any]] = row.items()
+        self.objects: list[tuple[Path, str]] = []
+        self.names: list[tuple[Path, str]] = []
+        """Which keys led to an object, and which to a name. Lists have no place in a path."""
+        if not SCALARS.issuperset(map(type, row.values())):
+            self._kind_of, self._found = kind_of, list[tuple[Any, Any]]()
+            for key, value in row.items():
+                if type(value) in SCALARS:
+                    self._found.append((key, value))
+                else:
+                    self._visit((key,), feature_name(key), value, 0, None)
+            self.pairs = self._found
+
+    def _visit(
+        self, path: Path, name: str, value: Any, depth: int, lists: dict[str, list[Any]] | None
+    ) -> None:
+        """Inside a list, `lists` collects the values of each name."""
+        if type(value) not in SCALARS and (is_list(value) or isinstance(value, Mapping)):
+            kind, is_object = self._kind_of(name), not is_list(value)
+            if kind == "ignore" or (is_object and kind == "text"):
+                pass
+            elif depth == MAX_DEPTH:
+                value = _TOO_DEEP
+            elif is_object:
+                self.objects.append((path, name))
+                for key, each in value.items():
+                    if each is not None:
+                        below = f"{name}.{feature_name(key) if key != '' else ''}"
+                        self._visit((*path, key), feature_name(below), each, depth + 1, lists)
+                return
+            else:
+                items: dict[str, list[Any]] = {} if lists is None else lists
+                for each in items_of(value):
+                    self._visit(path, name, each, depth + 1, items)
+                self._found += items.items() if lists is None else ()
+                return
+        self.names.append((path, name))
+        if lists is None:
+            self._found.append((name, value))
+        elif (value := plain(value)) is not None:
+            lists.setdefault(name, []).append(value)
+
+    def as_row(self) -> dict[Any, Any]:
+        row: dict[Any, Any] = {}
+        for key, value in self.pairs:
+            if plain(row.get(key)) is None:
+                row[key] = value
+            elif plain(value) is not None:
+                raise InvalidRow(f"feature {shown(key)} is given twice")
+        return row
+
+
+def why_unusable(value: Any, kind: str | None) -> str | None:
+    """Why a leaf is left out of a feature of that kind, or of a new one."""
+    if type(value) is not list:
+        return value.reason if type(value) is Unusable else None
+    if kind in ("continuous", "time"):
+        return f"a list, where the feature is {kind}"
+    for item in value:
+        if type(item) not in SCALARS:
+            return item.reason if type(item) is Unusable else "a list of values that are no tags"
+        if type(item) is float and not item.is_integer():
+            return "a list of fractions"
+    return None

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from streamnb.errors import InvalidRow
-from streamnb.model.kernels.bulk import any_beyond, gather
+from streamnb.model import times
+from streamnb.model.kernels.bulk import any_beyond, gather, split_times
 from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Array, Table
-from streamnb.model.rows.frames import Batch, Column, as_table, names_of, rows_of
+from streamnb.model.rows.frames import Batch, Column, as_table, flat_columns, names_of, rows_of
 from streamnb.model.rows.records import RowEncoder
 from streamnb.model.schema import Schema
 from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, string_of
-from streamnb.model.words import spaced
 
 _ROWS_PER_PART = 2**14  # Between parts, Ctrl-C is heard.
 _CELLS_PER_PART = 2**17  # A part's numbers stay in the cache once they are gathered.
@@ -62,7 +62,10 @@ class EncodedTable:
         if labels is not None:
             self.labels = _classes(schema, labels)
             self.weights = NO_TABLE.weights if weights is None else _weights(weights)
-            if self.rows and not schema.features.keys() >= set(names):
+            if self.rows and any(
+                schema.kind_to_shape(name) != "ignore"
+                for name in set(names) - schema.features.keys()
+            ):
                 encoder.encode_adding(next(rows_of(batch[:1])), 0, 1.0)
         self._matrix: Array | None = None
         self._numbers: dict[int, Array] = {}
@@ -75,17 +78,21 @@ class EncodedTable:
         table = as_table(batch)
         if isinstance(table, list):
             raise GoByRows
-        columns = dict(zip(names, table.columns, strict=True))
+        pairs = list(flat_columns(zip(names, table.columns, strict=True), schema.kind_to_shape))
+        if len(columns := dict(pairs)) < len(pairs):
+            raise GoByRows
         self.unseen = _unseen(schema, columns)
         if labels is not None and self.unseen:
             for first in sorted({rows[0] for rows in self.unseen.values()}):
                 encoder.encode_adding(next(rows_of(table[first : first + 1])), 0, 1.0)
             if _unseen(schema, columns):
                 raise GoByRows
-        known = ((*schema.features[name], name) for name in names if name in schema.features)
+        known = ((*schema.features[name], name) for name in columns if name in schema.features)
         for kind, place, name in sorted(known, key=lambda each: each[1]):
             if kind == "continuous":
                 self._numbers[place] = _bounded(_numbers(columns[name]))
+            elif kind == "time":
+                self._strings[place], self._strings[place + 1] = _times(columns[name])
             else:
                 self._strings[place] = _strings(columns[name], kind == "text")
 
@@ -154,7 +161,9 @@ def _unseen(schema: Schema, columns: dict[str, pa.Array]) -> dict[str, Array]:
         kind = schema.options.declared_kind(name)
         if name in schema.features or kind == "ignore" or column.null_count == len(column):
             continue
-        if kind == "continuous" or types.is_floating(column.type):
+        if types.is_temporal(column.type) or kind == "time":
+            present = np.asarray(_times(column)[1].indices) != len(times.WEEKDAYS)
+        elif kind == "continuous" or types.is_floating(column.type):
             present = ~np.isnan(_bounded(_numbers(column)))
         else:
             _, offsets, indices, _ = _strings(column, is_text=False)
@@ -187,6 +196,36 @@ def _bounded(numbers: Array) -> Array:
     if beyond:
         raise GoByRows
     return numbers
+
+
+def _times(column: pa.Array) -> list[_Strings]:
+    """The hours and the weekdays, each as codes."""
+    if types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if types.is_timestamp(column.type) or types.is_date(column.type):
+        hours = (
+            pc.hour(column)
+            if types.is_timestamp(column.type)
+            else pa.nulls(len(column), pa.int64())
+        )
+        parts = np.array(
+            [each.fill_null(times.NONE) for each in (hours, pc.day_of_week(column))], np.int32
+        )
+    else:
+        text, offsets, numbers = np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros(0)
+        if _is_string(column):
+            text, offsets, *_ = _strings(column, is_text=False)
+        elif types.is_boolean(column.type):
+            raise GoByRows
+        else:
+            numbers = np.array(_numbers(column))
+        parts = np.empty((2, len(column)), np.int32)
+        if not split_times(np.array(text), offsets.astype(np.int64), numbers, parts):
+            raise GoByRows
+    return [
+        _strings(pa.array([*texts, ""]), False)._replace(indices=codes % np.int32(len(texts) + 1))
+        for texts, codes in zip((times.HOURS, times.WEEKDAYS), parts, strict=True)
+    ]
 
 
 def _weights(column: Column) -> Array:
@@ -244,8 +283,8 @@ def _strings(column: pa.Array, is_text: bool) -> _Strings:
     if column.null_count:
         column = column.fill_null("")
     if is_text and (foreign := pc.invert(pc.string_is_ascii(column))).true_count:
-        replacements = pa.array(list(map(spaced, column.filter(foreign).to_pylist())), column.type)
-        column = pc.replace_with_mask(column, foreign, replacements)
+        texts = [string_of(each, "", "text") for each in column.filter(foreign).to_pylist()]
+        column = pc.replace_with_mask(column, foreign, pa.array(texts, column.type))
     if not len(column):  # It need not have its one offset.
         column = pa.array([], column.type)
     _, offset_buffer, text_buffer = column.buffers()

@@ -17,7 +17,7 @@ import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
 
-from streamnb.model import values
+from streamnb.model import times, values, words
 from streamnb.model.container import write_atomically
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ _DIGEST = hashlib.sha256().digest_size
 def _directory() -> Path:
     """Named after all kernel sources, because an entry holds the code of all that it calls."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    sources += [Path(inspect.getfile(module)) for module in (times, words)]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     built_in = {name: each for name, each in vars(values).items() if type(each) in (int, float)}
     digest.update(repr(built_in).encode())

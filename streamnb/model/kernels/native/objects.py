@@ -74,6 +74,7 @@ def _constant(name: str) -> Callable[[], int]:
 
 dict_type, float_type = _constant("PyDict_Type"), _constant("PyFloat_Type")
 int_type, str_type = _constant("PyLong_Type"), _constant("PyUnicode_Type")
+list_type = _constant("PyList_Type")
 none = _constant("_Py_NoneStruct")
 
 own, release = _function("Py_IncRef", "p"), _function("Py_DecRef", "p")
@@ -85,6 +86,9 @@ copy = _function("memcpy", "ppn", "p")
 tuple_item = _function("PyTuple_GetItem", "pn", "p")
 dict_item = _function("PyDict_GetItemWithError", "pp", "p")
 dict_size = _function("PyDict_Size", "p", "n")
+list_item = _function("PyList_GetItem", "pn", "p")
+call = _function("PyObject_CallOneArg", "pp", "p")
+parse_float = _function("PyFloat_FromString", "p", "p")
 set_contains = _function("PySet_Contains", "pp", "i")
 as_float = _function("PyFloat_AsDouble", "p", "d")
 as_int = _function("PyLong_AsSsize_t", "p", "n")
@@ -127,3 +131,13 @@ def new_word(context: Any) -> Any:
     return types.intp(), lambda _, builder, __, ___: builder.ptrtoint(
         cgutils.alloca_once_value(builder, _WORD(0)), _WORD
     )
+
+
+def stack_space(size: int) -> Callable[[], int]:
+    """A function that gives the address of so many bytes on its caller's stack."""
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.ptrtoint(builder.alloca(_WORD, size // 8), _WORD)
+
+    return intrinsic(lambda context: (types.intp(), generate))

@@ -1,25 +1,34 @@
 """A dict into a record, if each of its values plainly needs no rule."""
 
+import datetime
 import functools
+import operator
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.model import times
+from streamnb.model.kernels.bulk import parts_of_text, parts_of_unix_time
 from streamnb.model.kernels.layout import HEADER, NUMBER, STRING, Array, Record, record
 from streamnb.model.kernels.native import objects as py
-from streamnb.model.kernels.native.jit import entry, inlined, kernel, specialise
+from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel, specialise
 from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
-from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, Kind, Row
+from streamnb.model.values import MAX_DEPTH, MAX_NUMBER, MAX_WEIGHT, Kind, Row
 
 _PLACES = 2**40
-CONTINUOUS, CATEGORICAL, TEXT, IGNORED = range(4)
-_KINDS = {"continuous": CONTINUOUS, "categorical": CATEGORICAL, "text": TEXT}
+CONTINUOUS, CATEGORICAL, TEXT, TIME, IGNORED, _NO_CODE = range(6)
+_KINDS = {"continuous": CONTINUOUS, "categorical": CATEGORICAL, "text": TEXT, "time": TIME}
 _NUMPY_NUMBERS = (np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd?")
-_ITEM = record(floats="number", integers="order string utf8 length")
-"""A number, a string, or with no `utf8` a whole number in `string` that stands for its digits."""
+_ITEM = record(floats="number", integers="order string utf8 length source rank")
+"""A number, a string, or with no `utf8` a whole number in `string` that stands for its digits.
+The items of one map or list share their `source`, and a list's have their `rank` in it."""
+_FRAME = record(integers="position container node codes code source")
+"""An object or a list that is being gone through. `source` is 0 outside all lists."""
+_new_frames = py.stack_space((MAX_DEPTH + 1) * _FRAME.itemsize)
 _ITEM_BYTES, _HEADER_BYTES = _ITEM.itemsize, HEADER.itemsize
+_FRAME_BYTES = _FRAME.itemsize
 _NUMBER_BYTES, _STRING_BYTES = NUMBER.itemsize, STRING.itemsize
 QUEUE_BYTES = 2**16
 _UNFIT, _ZERO = -1, ord("0")
@@ -27,25 +36,33 @@ _UNFIT, _ZERO = -1, ord("0")
 Packer = Callable[..., bytes | None]
 
 
+Node = tuple[dict[str | int, int], dict[str | int, "Node"]]
+"""For the keys of one object that have passed the rules: their `code_of`, and what is below."""
+
+
 class Lookups(NamedTuple):
-    codes: dict[str | int, int]
-    """For each key that has passed the rules, its `code_of`."""
+    root: Node
     spellings: dict[type, dict[Any, str]]
     """The text of values that are not strings, by type first, because True equals 1."""
     classes: dict[type, dict[Any, int]]
     """The labels for which `_pack_example` may take a row."""
     number_types: frozenset[type] = frozenset({int, float, bool, *_NUMPY_NUMBERS})
+    time_texts: tuple[Any, ...] = times.HOURS, times.WEEKDAYS
+    time_getters: tuple[Any, ...] = operator.attrgetter("hour"), datetime.datetime.weekday
+    time_type: type = datetime.datetime
 
 
-_CODES, _SPELLINGS, _CLASSES, _NUMBER_TYPES = range(4)
+_ROOT, _SPELLINGS, _CLASSES, _NUMBER_TYPES, _TIME_TEXTS, _TIME_GETTERS, _TIME_TYPE = range(7)
+_CODES, _BELOW = range(2)
 
 
 def code_of(kind: Kind, place: int) -> int:
-    return 4 * place + _KINDS[kind]
+    return 8 * place + _KINDS[kind]
 
 
 @inlined
 def _next_pair(mapping: int, position: int) -> tuple[int, int]:
+    """Zeros after the last."""
     key, value = py.new_word(), py.new_word()
     py.dict_next(mapping, position, key, value)
     return load(key, np.int64), load(value, np.int64)
@@ -61,6 +78,14 @@ def _number(lookups: int, value: int) -> float:
         return np.inf
     number: float = py.as_float(value)
     return np.inf if number == -1 and py.has_error() else number
+
+
+@kernel
+def _parsed(string: int) -> float:
+    number = py.parse_float(string)
+    result = py.float_of(number) if number else np.inf
+    py.release(number)
+    return result
 
 
 @inlined
@@ -114,57 +139,132 @@ def _add_tokens(lookups: int, items: Array, used: int, field: int, counts: int) 
 
 
 @inlined
-def _add_value(lookups: int, items: Array, used: int, code: int, value: int) -> int:
-    item, place, kind = items[used], code >> 2, code & 3
-    if kind == IGNORED or value == py.none():
-        return used
-    if kind == CONTINUOUS:
-        item.order, item.number = place, _number(lookups, value)
-        return _UNFIT if abs(item.number) > MAX_NUMBER else used + int(item.number == item.number)
-    if kind == TEXT and py.type_of(value) == py.dict_type():
-        return _add_tokens(lookups, items, used, place, value)
-    if py.type_of(value) == py.float_type() and np.isnan(py.float_of(value)):
-        return used
-    if _set_whole_number(item, place, lookups, value):
-        return used + 1
-    text = value if py.type_of(value) == py.str_type() else _by_type(lookups, _SPELLINGS, value)
-    if not _set_string(item, place, text, 0.0):
+def _got(lookups: int, part: int, moment: int) -> int:
+    result = py.call(py.tuple_item(py.tuple_item(lookups, _TIME_GETTERS), part), moment)
+    number = py.as_int(result) if result else times.NONE
+    py.release(result)
+    return int(number)
+
+
+@kernel
+def _add_time(lookups: int, items: Array, used: int, field: int, value: int) -> int:
+    if py.type_of(value) == py.tuple_item(lookups, _TIME_TYPE):
+        hour, weekday = _got(lookups, 0, value), _got(lookups, 1, value)
+    elif _set_string(items[used], field, value, 0.0):
+        hour, weekday = parts_of_text(array_at(items[used].utf8, items[used].length, np.uint8))
+    elif py.type_of(value) == py.int_type() or py.type_of(value) == py.float_type():
+        hour, weekday = parts_of_unix_time(_number(lookups, value))
+    else:
         return _UNFIT
-    if kind == TEXT and py.characters(item.string) != item.length:
-        return _UNFIT  # Its words need Unicode's tables.
+    texts = py.tuple_item(lookups, _TIME_TEXTS)
+    if hour != times.NONE:
+        used += _set_string(items[used], field, py.tuple_item(py.tuple_item(texts, 0), hour), 0.0)
+    if weekday == times.NONE:
+        return _UNFIT
+    name = py.tuple_item(py.tuple_item(texts, 1), weekday)
+    return used + _set_string(items[used], field + 1, name, 0.0)
+
+
+@inlined
+def _add_value(lookups: int, items: Array, used: int, code: int, value: int, in_list: bool) -> int:
+    item, place, kind, is_float = (
+        items[used],
+        code >> 3,
+        code & 7,
+        py.type_of(value) == py.float_type(),
+    )
+    if kind == _NO_CODE or (in_list and kind != CATEGORICAL):
+        return _UNFIT
+    if kind == CONTINUOUS:
+        is_string = py.type_of(value) == py.str_type()
+        item.order, item.number = place, _parsed(value) if is_string else _number(lookups, value)
+        return _UNFIT if abs(item.number) > MAX_NUMBER else used + int(item.number == item.number)
+    if kind == TIME:
+        return _add_time(lookups, items, used, place, value)
+    if py.type_of(value) == py.dict_type():
+        return _add_tokens(lookups, items, used, place, value)
+    if is_float and np.isnan(py.float_of(value)):
+        return used
+    if not _set_whole_number(item, place, lookups, value):
+        is_string = py.type_of(value) == py.str_type()
+        if in_list and not is_string and _number(lookups, value) % 1:
+            return _UNFIT
+        text = value if is_string else _by_type(lookups, _SPELLINGS, value)
+        if not _set_string(item, place, text, 0.0):
+            return _UNFIT
+        if kind == TEXT and py.characters(item.string) != item.length:
+            return _UNFIT  # Its words need Unicode's tables.
+    item.number = in_list
     return used + int(item.length > 0)
+
+
+@inlined
+def _next_value(frame: Record, position: int) -> tuple[int, int, int]:
+    """The container's next value or 0, its code, and the node for the objects in it or 0."""
+    if py.type_of(frame.container) == py.list_type():
+        frame.position += 1
+        is_past = frame.position > py.length(frame.container)
+        value = 0 if is_past else py.list_item(frame.container, frame.position - 1)
+        return value, frame.code, frame.node
+    key, value = _next_pair(frame.container, position)
+    if not value or (py.type_of(key) != py.str_type() and py.type_of(key) != py.int_type()):
+        return value, int64(_NO_CODE), 0
+    code, node = py.dict_item(frame.codes, key), 0
+    if py.type_of(value) == py.dict_type() or py.type_of(value) == py.list_type():
+        node = py.dict_item(py.tuple_item(frame.node, _BELOW), key)
+    return value, py.as_int(code) if code else _NO_CODE, node
 
 
 @inlined
 def _gather(lookups: int, row: int) -> tuple[Array, int]:
     """The items, which must be freed and have one to spare, and how many are in use."""
-    codes = py.tuple_item(lookups, _CODES)
-    items, used, room = array_at(0, 0, _ITEM), 0, py.dict_size(row) + 1
-    position, key_type = py.new_word(), 0
-    for _ in range(py.dict_size(row)):
-        key, value = _next_pair(row, position)
-        kind = py.type_of(key)
-        key_type = key_type or kind  # Of mixed keys, 1 and "1" would name one feature.
-        plain = kind == key_type and (kind == py.str_type() or kind == py.int_type())
-        code = py.dict_item(codes, key) if plain else 0
-        if not code:
-            return items, _UNFIT
-        if py.type_of(value) == py.dict_type():
-            room += py.dict_size(value)
-        if room > len(items):
+    frames, depth, sources = array_at(_new_frames(), MAX_DEPTH + 1, _FRAME), 0, 0
+    frame, items, used = frames[0], array_at(0, 0, _ITEM), 0
+    frame.container, frame.node = row, py.tuple_item(lookups, _ROOT)
+    frame.position, frame.source, frame.codes = 0, 0, py.tuple_item(frame.node, _CODES)
+    while depth >= 0 and used != _UNFIT:
+        frame, sources = frames[depth], sources + 1
+        value, code, node = _next_value(frame, address_of(frames) + depth * _FRAME_BYTES)
+        depth -= not value
+        if not value or value == py.none() or code == IGNORED:
+            continue
+        is_object = py.type_of(value) == py.dict_type()
+        if py.type_of(value) == py.list_type() or (is_object and code & 7 != TEXT):
+            if depth == MAX_DEPTH or (is_object and not node):
+                return items, _UNFIT
+            depth += 1
+            inner = frames[depth]
+            inner.container, inner.position, inner.node, inner.code = value, 0, node, code
+            inner.codes = py.tuple_item(node, _CODES) if is_object else 0
+            inner.source = frame.source or (0 if is_object else sources)
+            continue
+        needed = used + 3 + (py.dict_size(value) if is_object else 0)
+        if needed > len(items):
+            room = max(2 * needed, py.dict_size(row) + 3)
             address = py.reallocate(address_of(items), room * _ITEM_BYTES)
             if not address:
                 return items, _UNFIT
             items = array_at(address, room, _ITEM)
-        used = _add_value(lookups, items, used, py.as_int(code), value)
-        if used == _UNFIT:
-            break
+        first, used = used, _add_value(lookups, items, used, code, value, frame.source != 0)
+        for item in part(items, first, max(used, first)):
+            item.source, item.rank = frame.source or sources, sources
     return items, used
 
 
 @inlined
 def _follows(a: Record, b: Record) -> bool:
-    return bool(a.order > b.order or (a.order == b.order and py.compare(a.string, b.string) > 0))
+    if a.order != b.order:
+        return bool(a.order > b.order)
+    return bool(a.rank > b.rank if a.rank != b.rank else py.compare(a.string, b.string) > 0)
+
+
+@inlined
+def _is_given_twice(items: Array) -> bool:
+    """Two keys may name one feature, as 1 and "1" do."""
+    for i in range(1, len(items)):
+        if items[i].order == items[i - 1].order and items[i].source != items[i - 1].source:
+            return True
+    return False
 
 
 @inlined
@@ -223,7 +323,8 @@ def _record(lookups: int, row: int, label: int, weight: float) -> int:
     (items, used), record = _gather(lookups, row), 0
     if used != _UNFIT:
         _sort(items, used)
-        record = _write(part(items, 0, used), label, weight)
+        if not _is_given_twice(part(items, 0, used)):
+            record = _write(part(items, 0, used), label, weight)
     py.free(address_of(items))
     return record
 

@@ -6,7 +6,7 @@ overlap. It stops at a row that needs care: a new class or value, a far number, 
 
 import numpy as np
 
-from streamnb.model.kernels.counting import frequencies
+from streamnb.model.kernels.counting import frequencies, would_become_text
 from streamnb.model.kernels.layout import LEARN, PREDICT, TILE, Array, Record, Scores, Table
 from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out
 from streamnb.model.kernels.loading import bounds_of, entry_of, weight_of
@@ -17,7 +17,7 @@ from streamnb.model.kernels.native.simd import below, four, larger, spread, top,
 from streamnb.model.kernels.plain.gaussian import FAR, LANES_PER_CHECK, densities, refresh_curves
 from streamnb.model.kernels.scoring import answer, set_priors, vectors_at
 from streamnb.model.kernels.state import State, Vocabulary
-from streamnb.model.kernels.vocabulary import AS_IS, find, key_of
+from streamnb.model.kernels.vocabulary import AS_IS, look_up
 
 _FIRST_TILE = 4  # Tiles grow, so that little is looked up in vain.
 
@@ -51,7 +51,7 @@ def _look_up(
             if start == stop:
                 slots[r] = -1
                 continue
-            slot = find(v, field, text, key_of(salt, field, text, start, stop, AS_IS))
+            _, slot = look_up(v, salt, field, text, start, stop, AS_IS)
             if slot < 0:
                 seen = min(seen, r)
             elif coded:
@@ -146,6 +146,17 @@ def _score_tile(
     return done
 
 
+@kernel
+def _sentences(state: State, table: Table, column: int, rows: int) -> float:
+    """The weight of the tile's first rows that have a sentence in that column."""
+    first, weight = state.scalars[0].row, 0.0
+    for r in range(rows):
+        slot = state.scratch.tile_slots[column, r]
+        if slot >= 0 and state.vocabulary.values[slot].is_sentence:
+            weight += weight_of(table, first + r)
+    return weight
+
+
 @entry
 def run_tiles(state: State, table: Table, out: Scores, start: int, stop: int, steps: int) -> int:
     """Gives the row that it came to: `stop`, or one that needs care."""
@@ -158,12 +169,18 @@ def run_tiles(state: State, table: Table, out: Scores, start: int, stop: int, st
             known = part(table.known, column.first_known, len(table.known))
             seen = _look_up(state.vocabulary, s.salt, column, known, table.first + s.row, slots)
             rows = seen if steps & LEARN or len(out.unseen) else rows
+            if steps & LEARN and state.vocabulary.fields[column.field].sentences:
+                more = _sentences(state, table, i, rows)
+                rows = 0 if would_become_text(state, column.field, more) else rows
         if steps == LEARN:
             done = _learn_tile(state, s, table, rows)
         elif s.classes == 2:  # As a constant, it lets the loops over classes be unrolled.
             done = _score_tile(state, s, table, rows, int64(2), steps, out)
         else:
             done = _score_tile(state, s, table, rows, s.classes, steps, out)
+        for i in range(len(table.strings) if steps & LEARN else 0):
+            field = state.vocabulary.fields[table.strings[i].field]
+            field.sentences += _sentences(state, table, i, done) if field.sentences else 0.0
         s.row += done
         s.rows += done if steps & LEARN else 0
         if done < wanted:

@@ -79,6 +79,13 @@ def start_like_plain(terms: Array, lanes: int, categories: Any) -> None:
     terms[_weight_of(2 * categories + 1, _COARSE), 0] = 1 - scale * _CATEGORY_START
 
 
+def forget_field(terms: Array, pairs: Array, field: int) -> None:
+    """What was learned about a field's categories does not hold for its words."""
+    feature = 2 * field + 1
+    terms[_weight_of(feature, 0) : _weight_of(feature + 1, 0)] = 0
+    pairs[(pairs[:, :2] == feature).any(axis=1)] = 0
+
+
 @inlined
 def _pool_lanes(moments: Array, work: Work, lanes: Array, classes: int) -> None:
     first = -1
@@ -245,17 +252,23 @@ def _add_features(state: State, own: Own, classes: int, row: LoadedRow) -> tuple
             n = _add_tables(state, own, classes, n, part(work.visits, first, m), 2 * lane, owner)
             features = _note_present(work, 2 * lane, features)
     for span in row.spans:
-        if not state.vocabulary.fields[span.field].is_text and row.cells[span.first].slot >= 0:
-            cell, feature = row.cells[span.first], 2 * span.field + 1
+        if state.vocabulary.fields[span.field].is_text:
+            continue
+        feature, first = 2 * span.field + 1, m
+        for cell in part(row.cells, span.first, span.stop):
+            if cell.slot < 0:
+                continue
             m = put_visit(work, m, FIRST_SLOT_CELL + cell.slot, 1.0, CELL_RATE)
             n = _add_tables(
                 state, own, classes, n, part(work.visits, m - 1, m), feature, cell.owner
             )
-            noted, value = work.features[feature], state.vocabulary.values[cell.slot]
-            key = digest(0, state.vocabulary.text, value.start, value.start + value.length, AS_IS)
-            noted.keys[0] = noted.keys[1] = int64(key)
-            noted.z = 0.0
-            features = _note_present(work, feature, features)
+            if m == first + 1:  # Of a list, pairs take the first item.
+                noted, value = work.features[feature], state.vocabulary.values[cell.slot]
+                text = state.vocabulary.text
+                key = digest(0, text, value.start, value.start + value.length, AS_IS)
+                noted.keys[0] = noted.keys[1] = int64(key)
+                noted.z = 0.0
+                features = _note_present(work, feature, features)
     _add_logs(work, classes, n)
     return n, m, features
 

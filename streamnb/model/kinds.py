@@ -1,0 +1,156 @@
+"""The one rule that gives a feature its kind, from its first value or from a file's many."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from streamnb.model.numerals import read_number
+from streamnb.model.values import Kind, plain, time_parts
+from streamnb.model.words import is_sentence
+
+_WORDS_OF_NAME = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|[^\W_]+|#")
+_OWNERS = "user|customer|cust|client|account|order|merchant|shop|store|card|item|product|session"
+_ID_NAME = re.compile(
+    rf"(.* )?((u|uu|gu|{_OWNERS}|device|ticket|transaction|txn|member|employee|invoice|row)?ids?"
+    r"|code|ref|reference|sku|mcc|bin|iin|last4|iban|phone|zip|zipcode|postcode|plz)"
+    r"|(id|ref) .*|.+ (no|nr|number|key|#)|.*(编号|编码|序号)"
+)
+_ROW_NUMBER_NAME = re.compile(r"index|row|no|nr|#|unnamed 0|key")
+_TIME_NAME = re.compile(
+    r"(.* )?(\w*time|\w*timestamp|date|epoch|ts|created|updated|modified)( .*)?|.+ (at|on)( ms)?"
+)
+_QUANTITY_NAME = re.compile(
+    r"\b(amount|amt|price|cost|total|subtotal|balance|fee|cents|qty|quantity|count|age|score"
+    r"|weight|length|duration|seconds|minutes|hours|days)\b"
+)
+_CODE = re.compile(r"[0+]\d+|\d{16,}")
+_OTHER_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]\d{4}|([-/])\d\d?\3\d\d|\.\d\d\.\d\d(?= ))"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ,]+\d\d?:\d\d.{0,20})?"
+)
+_FEWEST_IDS, _FEWEST_UNNAMED_IDS = 5, 50
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    reason: str
+
+
+class _Sample:
+    """Values, counted by what each looks like."""
+
+    def __init__(self, values: Counter[Any], mark: str) -> None:
+        self.size = values.total()
+        self.numbers, self.codes, self.words = Counter[Any](), Counter[Any](), Counter[Any]()
+        self.others = 0
+        for (kind, value), count in values.items():
+            number = read_number(value, mark) if kind is str else value
+            if kind is str and _CODE.fullmatch(value):
+                self.codes[value] += count
+            elif kind is bool or (kind is str and number is None):
+                self.words[str(value)] += count
+            elif kind not in (str, int, float):
+                self.others += count
+            elif number == number:
+                self.numbers[number] += count
+        self.present = sum(each.total() for each in (self.numbers, self.codes, self.words))
+        self.distinct = len(self.numbers) + len(self.codes) + len(self.words)
+
+    def share(self, test: Any) -> float:
+        return sum(count for word, count in self.words.items() if test(word)) / self.present
+
+    def is_distinct(self, share: float, fewest: int) -> bool:
+        return self.present >= fewest and self.distinct >= share * self.present
+
+    def is_numeric(self) -> bool:
+        """A few words among numbers are mistakes. "2", "4" and "more" are categories."""
+        words, few = self.words.total(), self.present // 20
+        is_filler = len(self.words) <= 2 and len(self.numbers) > 20
+        return (
+            self.numbers.total() > words
+            and self.codes.total() <= few
+            and (words <= max(1, few) or is_filler)
+        )
+
+
+def reads_as_sentence(value: Any) -> bool:
+    return isinstance(value, str) and is_sentence(value.encode(errors="replace"))
+
+
+def is_time(value: Any) -> bool:
+    return isinstance(value, str) and "_" not in value and time_parts(value) is not None
+
+
+def _is_unix_time(number: float) -> bool:
+    return any(0.9e9 * unit < number < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
+def judge(
+    name: str, values: Sequence[Any], mark: str | None = None, may_ignore: bool = False
+) -> Verdict | None:
+    """None while all values are missing. Cells of a text table come with their decimal `mark`.
+    Only who has seen enough of the values `may_ignore` a feature."""
+    present = [value for value in map(plain, values) if value is not None]
+    if any(type(value) is list for value in present):
+        return Verdict("categorical", "lists, whose items each count")
+    if not present:
+        return None
+    typed = (
+        (type(each), each if isinstance(each, str | int | float) else None) for each in present
+    )
+    sample, words = (
+        _Sample(Counter(typed), mark or "."),
+        " ".join(_WORDS_OF_NAME.findall(name)).lower(),
+    )
+    if not sample.present:
+        if not may_ignore:
+            return Verdict("categorical", "short values")
+        return Verdict("ignore", "neither numbers, strings nor times") if sample.others else None
+    is_whole = all(
+        math.isfinite(each) and each % 1 == 0 for each in sample.numbers if type(each) is float
+    )
+    if sample.share(is_time) >= 0.9:
+        return Verdict("time", "times, which give the hour and the weekday")
+    is_id = is_whole and _ID_NAME.fullmatch(words)
+    is_row_number = is_whole and _ROW_NUMBER_NAME.fullmatch(words)
+    if may_ignore and (is_id or is_row_number) and sample.is_distinct(0.99, _FEWEST_IDS):
+        return Verdict("ignore", "an id that does not repeat")
+    if 3 * sample.share(reads_as_sentence) > 1:
+        return Verdict("text", "sentences")
+    if is_id:
+        return Verdict("categorical", "named like an id or a code")
+    if not sample.is_numeric():
+        return _judge_words(sample, may_ignore)
+    numbers = list(filter(None, sample.numbers))
+    if numbers and _TIME_NAME.fullmatch(words) and all(map(_is_unix_time, numbers)):
+        return Verdict("time", "Unix times, which give the hour and the weekday")
+    is_quoted = not mark and all(type(each) is str and each.isdecimal() for each in present)
+    if is_quoted and not _QUANTITY_NAME.search(
+        words
+    ):  # Where values have types, that is on purpose.
+        return Verdict("categorical", "codes, since they are whole numbers in quotes")
+    return Verdict("continuous", "numbers")
+
+
+def _judge_words(sample: _Sample, may_ignore: bool) -> Verdict:
+    if may_ignore and sample.share(_OTHER_DATE.fullmatch) >= 0.9:
+        return Verdict("ignore", "dates that are not written as ISO 8601, like 2026-01-31")
+    if may_ignore and sample.is_distinct(0.9, _FEWEST_UNNAMED_IDS):
+        if 2 * sample.share(lambda word: " " in word or not any(map(str.isdigit, word))) > 1:
+            return Verdict("text", "phrases that hardly repeat")
+        return Verdict("ignore", "codes that hardly repeat")
+    if sample.codes:
+        return Verdict("categorical", "codes, since some start with 0 or + or are very long")
+    if sample.numbers:
+        return Verdict("categorical", "codes, since many are not numbers")
+    return Verdict("categorical", "short values")
+
+
+def kind_of(name: str, value: Any) -> Kind:
+    """The kind that an undeclared feature takes from its first value."""
+    if type(value) is float and value % 1 and value < 1e8:
+        return "continuous"  # As `judge` would say, but wide rows have many such values.
+    verdict = judge(name, [value])
+    return verdict.kind if verdict else "categorical"
