@@ -122,7 +122,7 @@ class Columns:
                 self._judge(
                     name, [each for _, each in found[key] if not self._is_left_out(name, each)]
                 )
-            if name in self.left_out or self.kinds.get(name, "ignore") != "ignore":
+            if self.kinds.get(name, "" if name in self.left_out else "ignore") != "ignore":
                 wanted[key] = name
                 self._check(name, found[key])
         return [
@@ -140,6 +140,8 @@ class Columns:
         if not (verdict := kinds.judge(name, values, mark, self.may_ignore)):
             return
         self.kinds[name], self.reasons[name] = verdict
+        if verdict.reason == kinds.UNCLEAR_DATES:
+            self.left_out[name] = verdict.reason
         first = next(each for each in values if plain(each) is not None)
         is_plain = verdict.kind == "categorical" == kinds.kind_of(name, first)
         if not is_plain or (

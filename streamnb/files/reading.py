@@ -38,4 +38,4 @@ class Known:
 
 def folded(name: str) -> str:
     """A name or label without regard to case and spacing."""
-    return "".join(normalised(name).split())
+    return "".join(normalised(name).replace("_", " ").split())

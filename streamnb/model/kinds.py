@@ -30,6 +30,7 @@ _OTHER_DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]\d{4}|([-/])\d\d?\3\d\d|\.\d\d\.\d\d(?= ))"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ,]+\d\d?:\d\d.{0,20})?"
 )
+UNCLEAR_DATES = "dates that are not written as ISO 8601, like 2026-01-31"
 _FEWEST_IDS, _FEWEST_UNNAMED_IDS = 5, 50
 
 
@@ -113,6 +114,8 @@ def judge(
     )
     if sample.share(is_time) >= 0.9:
         return Verdict("time", "times, which give the hour and the weekday")
+    if may_ignore and sample.share(_OTHER_DATE.fullmatch) >= 0.9:
+        return Verdict("ignore", UNCLEAR_DATES)
     is_id = is_whole and _ID_NAME.fullmatch(words)
     is_row_number = is_whole and _ROW_NUMBER_NAME.fullmatch(words)
     if may_ignore and (is_id or is_row_number) and sample.is_distinct(0.99, _FEWEST_IDS):
@@ -135,8 +138,6 @@ def judge(
 
 
 def _judge_words(sample: _Sample, may_ignore: bool) -> Verdict:
-    if may_ignore and sample.share(_OTHER_DATE.fullmatch) >= 0.9:
-        return Verdict("ignore", "dates that are not written as ISO 8601, like 2026-01-31")
     if may_ignore and sample.is_distinct(0.9, _FEWEST_UNNAMED_IDS):
         if 2 * sample.share(lambda word: " " in word or not any(map(str.isdigit, word))) > 1:
             return Verdict("text", "phrases that hardly repeat")

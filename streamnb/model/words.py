@@ -17,7 +17,7 @@ _PAIRED = (
 # ...and Thai, Lao, Burmese and Khmer, whose characters say less.
 _TRIPLED = (0x0E01, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF)
 _EMOJI = (0x231A, 0x23FF), (0x2600, 0x27BF), (0x2B00, 0x2BFF), (0x1F000, 0x1FAFF)
-_LONGEST_CATEGORY = 80
+LONGEST_CATEGORY = 80
 
 
 def _any_of(ranges: Iterable[tuple[int, int]]) -> str:
@@ -89,11 +89,7 @@ def is_word(token: str) -> bool:
 
 def is_sentence(utf8: Sequence[int]) -> bool:
     """Whether a string reads as free text and not as the name of a category. Kernels use it too."""
-    characters = words = unspaced = code = unusual = 0
-    for i in range(min(len(utf8), _LONGEST_CATEGORY)):
-        unusual += not 0x20 < utf8[i] < 0x80
-    if unusual < 3 and len(utf8) <= _LONGEST_CATEGORY:  # As most categories are.
-        return False
+    characters = words = unspaced = code = 0
     in_word = False
     for i in range(len(utf8)):
         byte = utf8[i]
@@ -112,6 +108,6 @@ def is_sentence(utf8: Sequence[int]) -> bool:
                 unspaced += 2 * (first <= code <= last)
             for first, last in _TRIPLED:
                 unspaced += first <= code <= last
-        if characters > _LONGEST_CATEGORY or words >= 4 or unspaced >= 16:
+        if characters > LONGEST_CATEGORY or words >= 4 or unspaced >= 16:
             return True
     return False

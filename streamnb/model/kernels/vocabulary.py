@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.model import words
 from streamnb.model.kernels.layout import FIRST_SLOT_CELL, MOMENT_NAMES, Array, Record
 from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
 from streamnb.model.kernels.native.memory import address_of, load, part
 from streamnb.model.kernels.state import Vocabulary
-from streamnb.model.words import is_sentence as _is_sentence
 
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""
@@ -18,9 +18,9 @@ _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = _ONES * np.uint64(0x80)
 _LANE_BYTES = 8 * len(MOMENT_NAMES)
 _TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"true", b"false"))
-_ZERO, _POINT, _MINUS = b"0.-"
+_ZERO, _POINT, _MINUS, _E = b"0.-e"
 
-is_sentence = kernel(_is_sentence)
+_is_sentence = kernel(words.is_sentence)
 
 
 class Key(NamedTuple):
@@ -111,6 +111,14 @@ def find(v: Vocabulary, field: int, text: Array, key: Key) -> int:
     return -1
 
 
+@inlined
+def is_sentence(utf8: Array) -> bool:
+    unusual = 3 * (len(utf8) > words.LONGEST_CATEGORY)
+    for i in range(0 if unusual else len(utf8)):
+        unusual += not 0x20 < utf8[i] < 0x80
+    return bool(unusual >= 3 and _is_sentence(utf8))  # type: ignore[arg-type]
+
+
 @kernel
 def respelled(salt: int, field: int, text: Array, key: Key) -> Key:
     """A category's key under `values.respelled`. It is asked only for what is not found."""
@@ -135,7 +143,8 @@ def look_up(
     """A word's or a category's key, and its slot or -1."""
     key = key_of(salt, field, text, start, stop, fold)
     slot = find(v, field, text, key)
-    if slot < 0 and not v.fields[field].is_text:
+    last = text[stop - 1]
+    if slot < 0 and (last == _ZERO or last | 0x20 == _E) and not v.fields[field].is_text:
         usual = respelled(salt, field, text, key)
         if usual.hash != key.hash or usual.fold:
             return usual, find(v, field, text, usual)

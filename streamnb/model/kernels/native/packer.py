@@ -27,6 +27,8 @@ The items of one map or list share their `source`, and a list's have their `rank
 _FRAME = record(integers="position container node codes code source")
 """An object or a list that is being gone through. `source` is 0 outside all lists."""
 _new_frames = py.stack_space((MAX_DEPTH + 1) * _FRAME.itemsize)
+_FEW_ITEMS = 64
+_new_items = py.stack_space(_FEW_ITEMS * _ITEM.itemsize)
 _ITEM_BYTES, _HEADER_BYTES = _ITEM.itemsize, HEADER.itemsize
 _FRAME_BYTES = _FRAME.itemsize
 _NUMBER_BYTES, _STRING_BYTES = NUMBER.itemsize, STRING.itemsize
@@ -217,9 +219,9 @@ def _next_value(frame: Record, position: int) -> tuple[int, int, int]:
 
 @inlined
 def _gather(lookups: int, row: int) -> tuple[Array, int]:
-    """The items, which must be freed and have one to spare, and how many are in use."""
+    """The items, which have one to spare and must be freed if many, and how many are in use."""
     frames, depth, sources = array_at(_new_frames(), MAX_DEPTH + 1, _FRAME), 0, 0
-    frame, items, used = frames[0], array_at(0, 0, _ITEM), 0
+    frame, items, used = frames[0], array_at(_new_items(), _FEW_ITEMS, _ITEM), 0
     frame.container, frame.node = row, py.tuple_item(lookups, _ROOT)
     frame.position, frame.source, frame.codes = 0, 0, py.tuple_item(frame.node, _CODES)
     while depth >= 0 and used != _UNFIT:
@@ -240,14 +242,17 @@ def _gather(lookups: int, row: int) -> tuple[Array, int]:
             continue
         needed = used + 3 + (py.dict_size(value) if is_object else 0)
         if needed > len(items):
-            room = max(2 * needed, py.dict_size(row) + 3)
-            address = py.reallocate(address_of(items), room * _ITEM_BYTES)
+            room, is_first = max(2 * needed, py.dict_size(row) + 3), len(items) == _FEW_ITEMS
+            address = py.reallocate(0 if is_first else address_of(items), room * _ITEM_BYTES)
             if not address:
                 return items, _UNFIT
+            if is_first:
+                py.copy(address, address_of(items), used * _ITEM_BYTES)
             items = array_at(address, room, _ITEM)
         first, used = used, _add_value(lookups, items, used, code, value, frame.source != 0)
-        for item in part(items, first, max(used, first)):
-            item.source, item.rank = frame.source or sources, sources
+        while first < used:
+            items[first].source, items[first].rank = frame.source or sources, sources
+            first += 1
     return items, used
 
 
@@ -325,7 +330,8 @@ def _record(lookups: int, row: int, label: int, weight: float) -> int:
         _sort(items, used)
         if not _is_given_twice(part(items, 0, used)):
             record = _write(part(items, 0, used), label, weight)
-    py.free(address_of(items))
+    if len(items) > _FEW_ITEMS:
+        py.free(address_of(items))
     return record
 
 
