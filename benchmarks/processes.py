@@ -63,8 +63,8 @@ def time_backlog(process, load, until):
     return time.perf_counter() - start
 
 
-def poll(condition):
-    deadline = time.monotonic() + 120
+def poll(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the benchmark is stuck"
         time.sleep(0.002)

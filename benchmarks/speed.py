@@ -2,10 +2,16 @@
 
 import sys
 
-from benchmarks import features, library, service, shapes
+from benchmarks import features, library, many, service, shapes
 from streamnb.service.warm_up import warm_up
 
-PARTS = {"library": library, "service": service, "shapes": shapes, "features": features}
+PARTS = {
+    "library": library,
+    "service": service,
+    "shapes": shapes,
+    "features": features,
+    "many": many,
+}
 
 if __name__ == "__main__":
     warm_up()

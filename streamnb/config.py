@@ -11,7 +11,7 @@ from streamnb.errors import InvalidConfig
 from streamnb.model.options import Limits, Options, Renames, Settings
 from streamnb.model.values import Label, name_of, shown
 
-MAX_MODEL_BYTES = 400 * 2**20  # With its metrics and ids, a checkpoint must fit Redis's 512 MB.
+MAX_MODEL_BYTES = 400 * 2**20  # Redis holds two checkpoints and the history, and a worker a copy.
 
 
 class StreamLimits(Limits):
@@ -29,6 +29,7 @@ class LateLabels(Settings):
     correctable_days: float = Field(default=30, gt=0, le=36_500)
     early_days: float = Field(default=1, gt=0, le=36_500)
     default: Label | None = None
+    max_bytes: int | None = Field(default=None, ge=1024)
 
     @field_validator("default")
     @classmethod

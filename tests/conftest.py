@@ -12,7 +12,7 @@ from streamnb.cli.app import main
 from streamnb.service.embedded import fake_server, worker_thread
 from streamnb.service.settings import WorkerSettings
 from streamnb.service.warm_up import warm_up
-from tests.servers import Server, WorkerProcess
+from tests.servers import Cluster, Server, WorkerProcess
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
@@ -50,6 +50,15 @@ def start_server(stack, tmp_path_factory):
 @pytest.fixture
 def server(start_server):
     return start_server()
+
+
+@pytest.fixture
+def start_cluster(start_server):
+    def start(primaries, *config, replicas=0):
+        nodes = [start_server(*Cluster.settings(), *config) for _ in range(primaries + replicas)]
+        return Cluster(nodes[:primaries], nodes[primaries:])
+
+    return start
 
 
 @pytest.fixture(params=["fakeredis", "redis-server"])

@@ -125,3 +125,57 @@ class ReplyDropper:
 
     def close(self):
         self._listener.close()
+
+
+class Cluster:
+    """Of servers that were started with its `settings`."""
+
+    def __init__(self, primaries, replicas=()):
+        self.nodes, share = [*primaries, *replicas], 16384 / len(primaries)
+        self.url = primaries[0].url
+        # While epochs collide, Redis can drop a moved slot.
+        for epoch, node in enumerate(self.nodes, 1):
+            self.say(node, "SET-CONFIG-EPOCH", epoch)
+        for i, node in enumerate(primaries):
+            self.say(node, "ADDSLOTSRANGE", round(i * share), round((i + 1) * share) - 1)
+        for node in self.nodes[1:]:
+            bus = node.redis.config_get("cluster-port")["cluster-port"]
+            self.say(primaries[0], "MEET", "127.0.0.1", node.port, bus)
+        eventually(self._is_whole)
+        for replica, primary in zip(replicas, primaries, strict=False):
+            self.say(replica, "REPLICATE", self.say(primary, "MYID"))
+            eventually(lambda r=replica: r.redis.info().get("master_link_status") == "up")
+            eventually(lambda: all(b"slave" in self.say(node, "NODES") for node in self.nodes))
+
+    @staticmethod
+    def settings():
+        return "cluster-enabled yes", f"cluster-port {free_port()}"
+
+    @staticmethod
+    def say(node, *words):
+        return node.redis.execute_command("CLUSTER", *words)
+
+    def _is_whole(self):
+        wanted = b"cluster_state:ok", b"cluster_known_nodes:%d" % len(self.nodes)
+        return all(
+            all(each in self.say(node, "INFO") for each in wanted)
+            and b"handshake" not in self.say(node, "NODES")
+            for node in self.nodes
+        )
+
+    def holder(self, slot):
+        return next(node for node in self.nodes if self.say(node, "COUNTKEYSINSLOT", slot))
+
+    def move(self, slot, between_keys=lambda: None):
+        """Migrate a slot one key at a time."""
+        eventually(self._is_whole)
+        source = self.holder(slot)
+        target = next(node for node in self.nodes if node is not source)
+        source_id, target_id = self.say(source, "MYID"), self.say(target, "MYID")
+        self.say(target, "SETSLOT", slot, "IMPORTING", source_id)
+        self.say(source, "SETSLOT", slot, "MIGRATING", target_id)
+        while keys := self.say(source, "GETKEYSINSLOT", slot, 1):
+            source.redis.migrate("127.0.0.1", target.port, keys, 0, 5000)
+            between_keys()
+        for node in (target, *self.nodes):
+            self.say(node, "SETSLOT", slot, "NODE", target_id)

@@ -43,6 +43,15 @@ def _size(size: float) -> str:
 def _alerts(status: Status) -> Iterator[str]:
     if not status["workers"]:
         yield f"No worker is alive; start one with `streamnb worker --model {status['model']}`."
+    for worker in status["workers"]:
+        yield from (
+            f"Worker {worker['name']}: {trouble}." for trouble in worker["troubles"].values()
+        )
+    if status["predictions_dropped"]:
+        yield (
+            f"Predictions dropped for lack of room: {status['predictions_dropped']:,}. They cannot"
+            " be labelled; raise late_labels.max_bytes or Redis's memory, or lower keep_days."
+        )
     if status["lost"]:
         yield f"Log entries lost: {status['lost']:,}. The workers' logs say when."
     if status["dead_letters"]:
@@ -79,7 +88,10 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
 
 
 def _class_rows(status: Status, most: int) -> Iterator[list[str]]:
-    counts, scores = status["class_counts"], status["metrics"]["overall"]["classes"]
+    counts, scores = (
+        status["class_counts"],
+        status["metrics"]["overall"]["classes"] if status["metrics"] else {},
+    )
     yield ["class", "count", "precision", "recall"]
     for name in sorted(counts, key=lambda name: -counts[name])[:most]:
         shares = (percent(scores.get(name, {}).get(key)) for key in ("precision", "recall"))

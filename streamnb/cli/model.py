@@ -20,7 +20,7 @@ app = group("List, configure, relabel, reset and delete models.")
 @app.command("list")
 def list_(redis: RedisUrl = DEFAULT_URL) -> None:
     """List the models in Redis."""
-    from streamnb.client.catalog import model_names
+    from streamnb.wire.catalog import model_names
 
     rows = []
     for name in model_names(redis):

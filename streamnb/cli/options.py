@@ -24,6 +24,12 @@ Command = Callable[..., None]
 RedisUrl = Annotated[
     str, typer.Option("--redis", envvar="STREAMNB_REDIS_URL", metavar="URL", help="Where Redis is.")
 ]
+Timeout = Annotated[
+    float,
+    typer.Option(
+        envvar="STREAMNB_TIMEOUT", metavar="SECONDS", help="How long to wait for Redis or a worker."
+    ),
+]
 File = Annotated[
     str,
     typer.Argument(
@@ -67,14 +73,7 @@ def _client(
     model: Annotated[
         str, typer.Option(envvar="STREAMNB_MODEL", metavar="NAME", help="The model.")
     ] = DEFAULT_MODEL,
-    timeout: Annotated[
-        float,
-        typer.Option(
-            envvar="STREAMNB_TIMEOUT",
-            metavar="SECONDS",
-            help="How long to wait for Redis or a worker.",
-        ),
-    ] = 10.0,
+    timeout: Timeout = 10.0,
 ) -> Client:
     return streamnb.Client(redis, model, timeout)
 

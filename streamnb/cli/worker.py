@@ -16,7 +16,7 @@ def _env(name: str, about: str, *flags: str) -> Any:
 def worker(
     redis: RedisUrl = DEFAULT_URL,
     model: Annotated[
-        list[str], _env("MODEL", "A model to serve. Repeat it, or use commas, for several.")
+        list[str], _env("MODEL", "A model, or a pattern like 'shop-*'. Repeat it, or use commas.")
     ] = [DEFAULT_MODEL],  # noqa: B006
     config: Annotated[
         Path | None, _env("CONFIG", "A model.toml, used only if the model does not exist yet.")
@@ -38,6 +38,9 @@ def worker(
     snapshot_dir: Annotated[
         Path | None, _env("SNAPSHOT_DIR", "Also copy scheduled snapshots here.")
     ] = None,
+    max_models: Annotated[
+        int, _env("MAX_MODELS", "The most models that patterns may add up to.")
+    ] = 2000,
     accept_loss: Annotated[
         bool, typer.Option("--accept-loss", help="Start empty if every checkpoint is damaged.")
     ] = False,

@@ -8,7 +8,6 @@ from typing import Any, Concatenate, ParamSpec, Self
 
 from streamnb.client import learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
-from streamnb.errors import RedisUnavailable
 from streamnb.wire.async_link import AsyncLink
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 from streamnb.wire.link import Command
@@ -84,16 +83,16 @@ class AsyncClient:
 
     async def _send(self, link: AsyncLink, commands: list[Command]) -> list[Any]:
         target, since = self._target, time.monotonic()
-        while True:
+        while commands:
             try:
-                replies = await link.calls(commands, target.patience)
+                replies = await link.calls(commands, target.slot_of(commands), target.patience)
                 target.reached = True
                 return replies
             except BaseException as error:
                 await link.close()  # Or the next task would get a cancelled one's replies.
-                if not isinstance(error, RedisUnavailable):
-                    raise
-                await asyncio.sleep(target.pause_after(error, since))
+                commands, pause = target.retry(commands, error, since)
+                await asyncio.sleep(pause)
+        return []
 
     async def close(self) -> None:
         while self._idle:

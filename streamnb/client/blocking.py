@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self
 
 from streamnb.client import learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
-from streamnb.errors import RedisUnavailable
+from streamnb.errors import StreamNBError
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 from streamnb.wire.link import Command, Link
 
@@ -87,16 +87,16 @@ class Client:
 
     def _send(self, link: Link, commands: list[Command]) -> list[Any]:
         target, since = self._target, time.monotonic()
-        while True:
+        while commands:
             try:
+                link.aim(target.slot_of(commands))
                 replies = link.calls(*commands, patience=target.patience)
                 target.reached = True
                 return replies
-            except BaseException as error:
-                link.close()  # Or the next caller would get this one's replies.
-                if not isinstance(error, RedisUnavailable):
-                    raise
-                time.sleep(target.pause_after(error, since))
+            except StreamNBError as error:
+                commands, pause = target.retry(commands, error, since)
+                time.sleep(pause)
+        return []
 
     def close(self) -> None:
         while self._idle:

@@ -108,8 +108,10 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
         except (NoWorker, RequestFailed) as error:
             if isinstance(error, RequestFailed) and error.code != "behind":
                 raise
-            facts = yield from c.facts()
-        if facts.workers:
+            facts = yield from c.facts_if_allowed()
+        if facts and any(
+            "learning" not in each.get("troubles", ()) for each in facts.workers.values()
+        ):
             alive = time.monotonic()
             if position_of(facts.last) < position_of(position):
                 raise RequestFailed(
@@ -137,17 +139,25 @@ def predict(
 
 def predict_many(c: Conversation, X: Any, *, after: str | None = None) -> Steps[Answers]:
     """Classify a frame, an Arrow table, a 2-D array or a list of dicts."""
+    from streamnb.model.rows.frames import as_batch
     from streamnb.wire.batches import request_parts
 
-    answers = Answers()
-    for field, data, _ in request_parts(X):
+    answers, batch = Answers(), as_batch(X)
+    most = len(batch)
+    while len(answers) < len(batch):
         try:
-            answers.add_reply((yield from c.request({"after": after}, field, data)))
+            for field, data, rows in request_parts(batch[len(answers) : len(answers) + most]):
+                sent = rows
+                answers.add_reply((yield from c.request({"after": after}, field, data)))
         except InvalidRow as error:
             if error.row is None:
                 raise
-            # The worker numbers rows within the part that it got.
+            # Rows are numbered within the part that was sent.
             raise InvalidRow(error.reason, len(answers) + error.row) from None
+        except RequestFailed as error:
+            if error.code != "too_large" or sent == 1:
+                raise
+            most = max(sent // 4, 1)
     return answers
 
 

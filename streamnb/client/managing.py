@@ -11,10 +11,10 @@ from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.learning import wait
 from streamnb.errors import InvalidConfig, InvalidSnapshot, NoWorker, RequestFailed
 from streamnb.model.values import shown
+from streamnb.wire import parts
 from streamnb.wire.encoding import encode, paired
-from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import KEY_NAMES, START, position_of
-from streamnb.wire.scripts import script
+from streamnb.wire.scripts import portions
 
 if TYPE_CHECKING:
     from streamnb.config import ModelConfig
@@ -49,18 +49,19 @@ def _summary(c: Conversation) -> Steps[dict[str, Any]]:
             continue  # It has a backlog, so take what it has.
         except NoWorker:
             break
-    return _nothing_yet() | dict(json.loads(facts.text("summary") or "{}"))
+    return _nothing_yet() | dict(
+        json.loads((yield from c.call(("HGET", c.keys.meta, "summary"))) or "{}")
+    )
 
 
 def status(c: Conversation) -> Steps[dict[str, Any]]:
     """The model's counts, metrics and health, as `streamnb status --json` prints them."""
     summary, keys = (yield from _summary(c)), c.keys
-    reply, dead, unsettled, waiting, early = yield [
-        script("facts", keys, summary["position"], summary["consumed"]),
+    facts = yield from c.facts(summary["position"], summary["consumed"])
+    dead, unsettled, early = yield [
         *(("XLEN", stream) for stream in (keys.dead, keys.labels)),
-        *(("ZCARD", keys.key(name)) for name in ("waiting_since", "early_since")),
+        ("ZCARD", keys.key("early_since")),
     ]
-    facts = RedisFacts(reply)
     checkpoint = {
         "position": facts.position,
         "age_seconds": facts.checkpoint_age,
@@ -75,11 +76,15 @@ def status(c: Conversation) -> Steps[dict[str, Any]]:
         **summary,
         "backlog": behind + unsettled,
         "lag_seconds": lag / 1000,
-        "workers": [{"name": name, **report} for name, report in sorted(facts.workers.items())],
+        "workers": [
+            {"name": name, "troubles": {}, **each} for name, each in sorted(facts.workers.items())
+        ],
         "checkpoint": checkpoint if facts.origin else None,
         "dead_letters": dead,
         "dead_letters_dropped": facts.number("dead_dropped"),
-        "waiting_predictions": waiting,
+        "waiting_predictions": facts.waiting,
+        "prediction_bytes": max(facts.number("remembered"), 0),
+        "predictions_dropped": facts.number("predictions_dropped"),
         "waiting_labels": early,
         "expired": facts.number("expired"),
     }
@@ -88,7 +93,7 @@ def status(c: Conversation) -> Steps[dict[str, Any]]:
 def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
     """The bytes of `snapshot`, which are a file that `NaiveBayes.load` opens."""
     if id is not None:
-        data = yield from c.call(("HGET", c.keys.key("snapshots"), id))
+        data = yield from parts.fetch(c.keys, ("HGET", c.keys.key("snapshots"), id))
         if data is None:
             raise InvalidSnapshot(
                 f"there is no snapshot {shown(id)}; `streamnb snapshot list` shows them"
@@ -106,7 +111,7 @@ def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
 def _checkpoint(c: Conversation) -> Steps[bytes]:
     from streamnb.model.container import unpack
 
-    data: bytes = (yield from c.call(("GET", c.keys.key("snapshot")))) or b""
+    data = bytes((yield from parts.fetch(c.keys, ("GET", c.keys.key("snapshot")))) or b"")
     try:
         unpack(data)
     except InvalidSnapshot:
@@ -160,9 +165,9 @@ def restore(c: Conversation, source: "NaiveBayes | bytes | str | os.PathLike[str
         source = Path(source).read_bytes()
     data = source if isinstance(source, bytes) else source.to_bytes()
     if len(data) > MAX_MODEL_BYTES + 2**26:
-        raise InvalidSnapshot(f"the snapshot's {len(data):,} bytes are more than Redis can hold")
+        raise InvalidSnapshot(f"the snapshot's {len(data):,} bytes are more than a worker serves")
     unpack(data)
-    return (yield from change(c, "restore", data))
+    return (yield from change(c, "restore", (yield from parts.store(c.keys, [data], "restore"))))
 
 
 def configure(
@@ -189,7 +194,7 @@ def reset(c: Conversation) -> Steps[str]:
 
 def delete(c: Conversation) -> Steps[bool]:
     """Remove the model and everything about it from Redis. False if there was nothing."""
-    return bool((yield from c.run("delete", *KEY_NAMES)))
+    return bool((yield from c.run("delete", *KEY_NAMES, more_keys=KEY_NAMES)))
 
 
 def dead_letters(c: Conversation, limit: int = 100) -> Steps[list[dict[str, str]]]:
@@ -207,7 +212,10 @@ def retry_dead(c: Conversation, ids: Iterable[str] | None = None) -> Steps[int]:
     """Send dead letters through again, by default all, and give how many went."""
     if ids is not None:
         checked = [f"{ms}-{sequence}" for ms, sequence in map(position_of, ids)]
-        return int((yield from c.run("retry", *checked)))
+        moved = 0
+        for some in portions([id] for id in checked):
+            moved += yield from c.run("retry", *some)
+        return moved
     # Only up to the present end, as letters that fail again come back.
     newest = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", 1))
     moved, start = 0, b"-"

@@ -14,6 +14,7 @@ from streamnb.wire.encoding import Entry, Fields, dumps, paired, within
 from streamnb.wire.messages import read_event
 
 _EXCERPT = 1024
+_MOST_SCORES = 2**23
 
 
 def fold(state: State, log: Sequence[Entry]) -> None:
@@ -91,8 +92,9 @@ def _learn_table(state: State, position: bytes, batch: entries.Batch) -> None:
     if table.num_columns < 3:
         raise InvalidRow("an Arrow batch needs a column of labels, one of weights, and features")
     is_weighted = table[1].null_count < len(table)
-    for start in range(_repeated_rows(state, batch, len(table)), len(table), ROWS):
-        part = table.slice(start, ROWS)
+    step = min(ROWS, _MOST_SCORES // limits.classes)
+    for start in range(_repeated_rows(state, batch, len(table)), len(table), step):
+        part = table.slice(start, step)
         rows, labels = part.select(range(2, part.num_columns)), part[0]
         try:
             marks = [position] * len(part)

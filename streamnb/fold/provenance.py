@@ -12,6 +12,7 @@ from streamnb.wire.batches import FeedProgress
 from streamnb.wire.keys import Position
 
 MOST_REFUSALS = 100_000
+_EXACT_TICKS, _TICKS_PER_HALF_LIFE = 8192, 256
 
 
 Relabels = list[tuple[Position, Renames]]
@@ -47,7 +48,8 @@ class Provenance(msgspec.Struct):
     feature_since: dict[str, Position] = {}
     """Features whose earlier statistics were dropped."""
     ticks: list[tuple[Position, int]] = []
-    """With a half-life: the model's clock at each label that has not yet faded."""
+    """With a half-life: the model's clock at the latest labels, and at some of the earlier ones
+    that have not yet faded."""
     fading_since: Position = (0, 0)
     """Where the half-life began, with its clock at 0."""
     weights_since: Position = (0, 0)
@@ -75,15 +77,21 @@ class Provenance(msgspec.Struct):
     def note_tick(self, position: Position, tick: int, half_life: float) -> None:
         self.ticks.append((position, tick))
         if len(self.ticks) % 1024 == 0:
-            oldest = tick - 2 * HALF_LIVES_KEPT * half_life
-            faded = next((i for i, (_, each) in enumerate(self.ticks) if each >= oldest), 0)
-            del self.ticks[:faded]
+            oldest, spacing = (
+                tick - 2 * HALF_LIVES_KEPT * half_life,
+                half_life / _TICKS_PER_HALF_LIFE,
+            )
+            earlier = [each for each in self.ticks[:-_EXACT_TICKS] if each[1] >= oldest]
+            # The last of a stretch stands for it, so that all of a row is taken back.
+            last_of = {each[1] // spacing: each for each in earlier}
+            self.ticks[:-_EXACT_TICKS] = sorted({*earlier[:1], *last_of.values()})
 
     def tick_of(self, position: Position) -> int | None:
         if position < self.fading_since:
             return 0
         index = bisect.bisect_left(self.ticks, (position, 0))
-        return next((tick for at, tick in self.ticks[index : index + 1] if at == position), None)
+        found = self.ticks[index : index + 1]
+        return next((tick for at, tick in found if index or at == position), None)
 
     def sealed(self, at: Position) -> bytes:
         """The provenance of the model as it is at that position."""

@@ -129,7 +129,7 @@ class State:
             "left_out": self.trainer.left_out,
             "decimal_comma": self.provenance.decimal_comma,
             "model_bytes": model.model_bytes,
-            "metrics": {"overall": metrics.overall(), "recent": metrics.recent()},
+            "metrics": {"overall": metrics.overall(self.config.costs), "recent": metrics.recent()},
             "drifts": [
                 {"position": at, "time": position_of(at)[0] / 1000} for at in self._drifts()
             ],

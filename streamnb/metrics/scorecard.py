@@ -6,15 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.metrics import tally
+from streamnb.metrics import ranking, summaries, tally
 from streamnb.metrics.drift import Drift
+from streamnb.metrics.summaries import RETIRED
 from streamnb.model.container import Contents
 from streamnb.model.options import Renames, renamed
 from streamnb.model.results import Scored
 from streamnb.model.values import ABSTAINED, NO_ANSWER
-
-_RETIRED = ""
-"""Stands for all retired classes, as an answer that names one is still wrong. No label is empty."""
 
 
 def relabelled_answer(
@@ -22,9 +20,9 @@ def relabelled_answer(
 ) -> tuple[dict[str, float], str | None]:
     pooled: dict[str, float] = {}
     for name, p in proba.items():
-        new = renamed(name, renames) or _RETIRED
+        new = renamed(name, renames) or RETIRED
         pooled[new] = pooled.get(new, 0.0) + p
-    return pooled, None if answer is None else renamed(answer, renames) or _RETIRED
+    return pooled, None if answer is None else renamed(answer, renames) or RETIRED
 
 
 class Metrics:
@@ -34,17 +32,20 @@ class Metrics:
         self.classes = {name: index for index, name in enumerate(classes or [])}
         self.drift = Drift()
         progress, recent = np.zeros(1, tally.PROGRESS), np.zeros(tally.RECENT + 1, tally.OUTCOME)
-        size = len(self.classes)
+        nothing = np.zeros((0, 3), np.int64)
         self._tally = tally.Tally(
-            tally.new_totals(size), progress, recent, np.zeros(size, np.int64)
+            tally.new_totals(0), progress, recent, np.zeros(0, np.int64), nothing, nothing
         )
+        self._make_room(nothing)
         self._mapped: tuple[list[str], NDArray[Any]] = [], np.zeros(0, np.int64)
 
-    def record(self, parts: Iterable[Scored]) -> list[int]:
+    def record(self, parts: Iterable[Scored], late: bool = False) -> list[int]:
         """Score rows against their labels. Gives the rows at which the error rate rose."""
         rises, start = [], 0
         for part in parts:
-            rises += [start + row for row in self._record(part, tally.LIVE, 0)]
+            rises += [
+                start + row for row in self._record(part, tally.LATE if late else tally.LIVE, 0)
+            ]
             start += len(part.truths)
         return rises
 
@@ -52,7 +53,8 @@ class Metrics:
         proba, choices, truths, names = part
         if names != self._mapped[0]:
             # Not all the names: the model may know classes from rows that come later in its batch.
-            self._map(names[: max(truths.max(), choices.max()) + 1])
+            likely = np.flatnonzero(proba.any(axis=0)).max(initial=0)
+            self._map(names[: max(truths.max(), likely, choices.max()) + 1])
         classes = self._mapped[1]
         blocks = np.empty((len(truths) // tally.BLOCK + 1, 2), np.int64)
         finished = tally.tally_rows(self._tally, proba, choices, truths, classes, mode, key, blocks)
@@ -75,52 +77,114 @@ class Metrics:
         return bool(self._record(Scored(values, choices, truths, names), mode, key))
 
     def relabel(self, renames: Renames) -> None:
-        """Rows of a retired class leave the confusion matrix. Past losses stay as they were."""
-        names = [renamed(name, renames) or _RETIRED for name in self.classes]
+        """Rows of a retired class leave the confusion matrix. Past losses stay as they were.
+        Merging or retiring starts the ranking afresh, as the probabilities are no longer known."""
+        names = [renamed(name, renames) or RETIRED for name in self.classes]
         self.classes = {name: index for index, name in enumerate(dict.fromkeys(names))}
-        totals, progress, recent, labels = self._tally
+        totals, progress, recent, labels, confusion, ranks = self._tally
         new = np.array([*map(self.classes.get, names), ABSTAINED], np.int64)
-        stays = np.array([*map(bool, names), False])
-        confusion = tally.new_totals(len(self.classes)).confusion
-        columns = np.roll(new, 1) + 1  # The first is for abstaining.
-        np.add.at(confusion, np.ix_(new[:-1], columns), totals.confusion * stays[:-1, None])
+        stays, triples = np.array([*map(bool, names), False]), tally.confusion_triples(confusion)
+        by_class = np.zeros((len(self.classes), 4), np.int64)
+        np.add.at(by_class, new[:-1], totals.classes)
+        truths, answers, rows = triples.T
+        np.add.at(by_class[:, tally.GIVEN], new[answers], -rows * ~stays[truths])
+        np.add.at(
+            by_class[:, tally.RIGHT],
+            new[answers],
+            rows * (new[truths] == new[answers]) * (truths != answers),
+        )
+        if RETIRED in self.classes:
+            by_class[self.classes[RETIRED], [tally.SUPPORT, tally.ABSTENTIONS, tally.RIGHT]] = 0
         labels = np.bincount(new[:-1], labels * stays[:-1], len(self.classes)).astype(np.int64)
         recent["valid"] &= stays[recent["truth"]]
         if names:
             recent["truth"], recent["answer"] = new[recent["truth"]], new[recent["answer"]]
             progress["previous"], progress["majority"] = new[progress["previous"]], labels.argmax()
-        self._tally = tally.Tally(totals._replace(confusion=confusion), progress, recent, labels)
+        if len(self.classes) < len(names) or None in renames.values():
+            ranks, progress["ranked"] = ranks[:0], 0
+        self._tally = tally.Tally(
+            totals._replace(classes=by_class), progress, recent, labels, confusion, ranks
+        )
+        self._make_room(np.column_stack([new[truths], new[answers], rows])[stays[truths]])
         self._mapped = [], new[:0]
 
     def headline(self) -> dict[str, Any]:
         """The single figures of `overall`, without its tables."""
-        return _headline(self._tally.totals)
+        return summaries.headline(self._tally.totals)
 
-    def overall(self) -> dict[str, Any]:
-        return _summary(self._tally.totals, list(self.classes))
+    def overall(self, costs: summaries.Costs | None = None) -> dict[str, Any]:
+        t, names = self._tally, list(self.classes)
+        summary = summaries.summary(t.totals, tally.confusion_triples(t.confusion), names)
+        areas, rows = np.full((len(names), 2), np.nan), int(t.progress["ranked"][0])
+        ranking.areas(t.ranks.ravel(), rows, areas)
+        for name, pair in zip(names, areas.tolist(), strict=True):
+            if name in summary["classes"]:
+                figures = (None if each != each else each for each in pair)
+                summary["classes"][name] |= zip(
+                    ("roc_auc", "average_precision"), figures, strict=True
+                )
+        return summary | {"thresholds": self.thresholds(summary["classes"], costs)}
+
+    def thresholds(
+        self,
+        classes: Mapping[str, Any],
+        costs: summaries.Costs | None,
+        shares: Any = ranking.SHARES,
+    ) -> dict[str, Any] | None:
+        """With two classes, what flagging each share of the rows as the rarer one would give."""
+        if len(classes) != 2:
+            return None
+        rare, other = sorted(classes, key=lambda name: (classes[name]["support"], name))
+        ranks, c, rows = (
+            self._tally.ranks,
+            self.classes[rare],
+            int(self._tally.progress["ranked"][0]),
+        )
+        own = int(ranks[ranking.start_of(c) : ranking.start_of(c + 1), ranking.OWN].sum())
+        cuts = ranking.cuts(ranks, c, rows, shares)
+        return summaries.thresholds(cuts, (rare, own), (other, rows - own), costs)
 
     def recent(self) -> dict[str, Any]:
-        totals = tally.new_totals(len(self.classes))
-        tally.add_up(totals, self._tally.recent)
-        return _summary(totals, list(self.classes))
+        totals, outcomes = tally.new_totals(len(self.classes)), self._tally.recent
+        tally.add_up(totals, outcomes)
+        answered = outcomes[(outcomes["valid"] > 0) & (outcomes["answer"] >= 0)]
+        keys, rows = np.unique(answered["truth"] << 32 | answered["answer"], return_counts=True)
+        triples = np.column_stack([*np.divmod(keys, 2**32), rows])
+        return summaries.summary(totals, triples, list(self.classes))
 
     def _map(self, names: list[str]) -> None:
         if names != self._mapped[0][: len(names)]:
             indices = [self.classes.setdefault(name, len(self.classes)) for name in names]
             self._mapped = names, np.array(indices, np.int64)
-            if new := len(self.classes) - len(self._tally.labels):
-                totals = self._tally.totals
-                totals = totals._replace(confusion=np.pad(totals.confusion, (0, new)))
-                self._tally = self._tally._replace(
-                    totals=totals, labels=np.pad(self._tally.labels, (0, new))
-                )
+            if len(self.classes) > len(self._tally.labels):
+                self._make_room(None)
+
+    def _make_room(self, triples: NDArray[Any] | None) -> None:
+        """For all classes, and for these confusions in place of the present ones."""
+        t, size = self._tally, len(self.classes)
+        pairs = max(min(size * size, tally.MOST_PAIRS), 0 if triples is None else len(triples))
+        if triples is None and len(t.confusion) < 2 * pairs:
+            triples = tally.confusion_triples(t.confusion)
+        self._tally = t = t._replace(
+            totals=t.totals._replace(classes=_grown(t.totals.classes, size)),
+            labels=_grown(t.labels, size),
+            confusion=t.confusion
+            if triples is None
+            else np.zeros((2 << pairs.bit_length(), 2), np.int64),
+            ranks=t.ranks
+            if len(t.ranks) >= ranking.start_of(size)
+            else _grown(t.ranks, ranking.start_of(size + size // 4)),
+        )
+        if triples is not None:
+            tally.fill_confusion(t, np.array(triples, order="C"))
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        totals, progress, recent, labels = self._tally
+        totals, progress, recent, labels, *_ = self._tally
         groups = {"sums": totals.sums, "progress": progress, "recent": recent}
         arrays = {
-            "confusion": totals.confusion,
+            "classes": totals.classes,
             "calibration": totals.calibration,
+            "coverage": totals.coverage,
             "labels": labels,
         }
         for group, records in groups.items():
@@ -129,8 +193,12 @@ class Metrics:
 
     def to_contents(self) -> Contents:
         arrays = {name: array.copy() for name, array in self._arrays().items()}
+        ranks = self._tally.ranks
+        filled = np.flatnonzero(ranks[:, ranking.OTHERS] | ranks[:, ranking.OWN])
         return {"classes": list(self.classes)}, arrays | {
-            "errors": np.array(self.drift.errors, np.int32)
+            "errors": np.array(self.drift.errors, np.int32),
+            "confusion": tally.confusion_triples(self._tally.confusion),
+            "ranks": np.column_stack([filled, ranks[filled]]),
         }
 
     @classmethod
@@ -140,50 +208,12 @@ class Metrics:
         for name, array in metrics._arrays().items():
             array[...] = arrays[name]
         metrics.drift = Drift(arrays["errors"].tolist())
+        metrics._make_room(arrays["confusion"])
+        metrics._tally.ranks[arrays["ranks"][:, 0]] = arrays["ranks"][:, 1:]
         return metrics
 
 
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
-
-
-def _headline(totals: tally.Totals) -> dict[str, Any]:
-    sums, answered, bins = totals.sums[0], totals.confusion[:, 1:], totals.calibration
-    scored = int(sums["scored"])
-    return {
-        "scored": scored,
-        "abstained": int(totals.confusion[:, 0].sum()),
-        "accuracy": _ratio(answered.trace(), answered.sum()),
-        "log_loss": _ratio(sums["loss"], scored),
-        "calibration_error": _ratio(np.abs(bins[:, 1] - bins[:, 2]).sum(), scored),
-        "majority_accuracy": _ratio(sums["majority_right"], sums["guesses"]),
-        "previous_accuracy": _ratio(sums["previous_right"], sums["guesses"]),
-    }
-
-
-def _summary(totals: tally.Totals, names: list[str]) -> dict[str, Any]:
-    answered, bins = totals.confusion[:, 1:], totals.calibration[totals.calibration[:, 0] > 0]
-    columns = (
-        each.tolist() for each in (answered.diagonal(), answered.sum(0), totals.confusion.sum(1))
-    )
-    confusion: dict[str, dict[str, int]] = {}
-    for truth, answer in np.argwhere(answered).tolist():
-        confusion.setdefault(names[truth], {})[names[answer] or "(retired)"] = int(
-            answered[truth, answer]
-        )
-    return _headline(totals) | {
-        "classes": {
-            name: {
-                "precision": _ratio(right, given),
-                "recall": _ratio(right, support),
-                "support": support,
-            }
-            for name, right, given, support in zip(names, *columns, strict=True)
-            if name != _RETIRED and (given or support)
-        },
-        "confusion": confusion,
-        "calibration": [
-            {"rows": int(rows), "confidence": confidence / rows, "accuracy": right / rows}
-            for rows, confidence, right in bins.tolist()
-        ],
-    }
+def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    grown = np.zeros((length, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.metrics.ranking import rank
 from streamnb.model.kernels.deciding import best
 from streamnb.model.kernels.layout import Array, Record, record
 from streamnb.model.kernels.native.jit import entry, inlined
@@ -18,18 +19,25 @@ BLOCK = 32
 LIVE, LATE, RETRACT = range(3)
 SMALLEST_PROBABILITY = 1e-15
 
+MOST_PAIRS = 50_000
+"""Pairs of a label and an answer that the confusion matrix lists. Later ones are left out."""
+CONFIDENCES = 0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999
+
 OUTCOME = record(
     floats="loss confidence",
-    integers="valid key truth answer top_right majority_right previous_right",
+    integers="valid key truth answer top_right majority_right previous_right place",
 )
-TOTALS = record(floats="loss", integers="scored guesses majority_right previous_right")
-PROGRESS = record(integers="outcomes previous majority block_errors")
+"""`place` is the truth's among the classes by probability, from 1, or 0 if that is not known."""
+TOTALS = record(floats="loss", integers="scored guesses majority_right previous_right placed top_3")
+PROGRESS = record(integers="outcomes previous majority block_errors pairs ranked")
+SUPPORT, ABSTENTIONS, GIVEN, RIGHT = range(4)
 
 
 class Totals(NamedTuple):
     sums: Array
-    confusion: Array  # [truth, answer + 1], where column 0 is for abstaining
+    classes: Array  # [class, (SUPPORT, ABSTENTIONS, GIVEN, RIGHT)]
     calibration: Array  # [bin, (rows, their confidence, how many were right)]
+    coverage: Array  # [the highest of CONFIDENCES reached, (rows, how many were right)]
 
 
 class Tally(NamedTuple):
@@ -37,12 +45,38 @@ class Tally(NamedTuple):
     progress: Array
     recent: Array
     labels: Array  # How often each class has been the truth.
+    confusion: Array  # A hash table of (the label and the answer as one number, rows).
+    ranks: Array
 
 
 def new_totals(classes: int) -> Totals:
-    return Totals(
-        np.zeros(1, TOTALS), np.zeros((classes, classes + 1), np.int64), np.zeros((BINS, 3))
-    )
+    by_class, coverage = np.zeros((classes, 4), np.int64), np.zeros((len(CONFIDENCES), 2), np.int64)
+    return Totals(np.zeros(1, TOTALS), by_class, np.zeros((BINS, 3)), coverage)
+
+
+@inlined
+def _confuse(t: Tally, truth: int, answer: int, rows: int, most: int) -> None:
+    table, p, key = t.confusion, t.progress[0], (truth << 32) + answer + 1
+    at = (truth * 0x9E3779B1 + answer * 0x85EBCA6B >> 7) & (len(table) - 1)
+    while table[at, 0] and table[at, 0] != key:
+        at = (at + 1) & (len(table) - 1)
+    if table[at, 0] or p.pairs < most:
+        p.pairs += not table[at, 0]
+        table[at, 0], table[at, 1] = key, table[at, 1] + rows
+
+
+@entry
+def fill_confusion(t: Tally, triples: Array) -> None:
+    t.progress[0].pairs = 0
+    for i in range(len(triples)):
+        _confuse(t, triples[i, 0], triples[i, 1], triples[i, 2], len(triples))
+
+
+def confusion_triples(confusion: Array) -> Array:
+    """Each pair's label, answer and rows, in order."""
+    used = confusion[confusion[:, 0] > 0]
+    keys, rows = used[used[:, 0].argsort()].T
+    return np.column_stack([*np.divmod(keys - 1, 2**32), rows])
 
 
 @inlined
@@ -50,17 +84,42 @@ def _add(totals: Totals, outcome: Record, sign: int) -> None:
     sums = totals.sums[0]
     sums.scored += sign
     sums.loss += sign * outcome.loss
-    totals.confusion[outcome.truth, outcome.answer + 1] += sign
-    counts = totals.calibration[
-        int(outcome.confidence * BINS) if 0 <= outcome.confidence < 1 else BINS - 1
-    ]
+    totals.classes[outcome.truth, SUPPORT] += sign
+    if outcome.answer == ABSTAINED:
+        totals.classes[outcome.truth, ABSTENTIONS] += sign
+    else:
+        totals.classes[outcome.answer, GIVEN] += sign
+        totals.classes[outcome.answer, RIGHT] += sign * (outcome.answer == outcome.truth)
+    level = int(outcome.confidence * BINS) if 0 <= outcome.confidence < 1 else BINS - 1
+    counts = totals.calibration[level]
     counts[0] += sign
     counts[1] += sign * outcome.confidence
     counts[2] += sign * outcome.top_right
+    if outcome.place and sums.placed + sign >= 0:
+        sums.placed += sign
+        sums.top_3 += sign * (outcome.place <= 3)
+        level += (
+            (outcome.confidence >= 0.95)
+            + (outcome.confidence >= 0.99)
+            + (outcome.confidence >= 0.999)
+        )
+        totals.coverage[level, 0] += sign
+        totals.coverage[level, 1] += sign * outcome.top_right
     if sign > 0:  # What the baselines guessed for a retracted label is no longer known.
         sums.guesses += 1
         sums.majority_right += outcome.majority_right
         sums.previous_right += outcome.previous_right
+
+
+@inlined
+def _rank_row(t: Tally, proba: Array, truth: int, classes: Array, sign: int) -> int:
+    """Gives the truth's place."""
+    place = 1 if proba[truth] else 4
+    t.progress[0].ranked += sign
+    for c in range(min(len(proba), len(classes))):
+        place += proba[c] > proba[truth] or (proba[c] == proba[truth] > 0 and c < truth)
+        rank(t.ranks, classes[c], proba[c], c == truth, sign)
+    return min(place, 4)
 
 
 @entry
@@ -96,7 +155,11 @@ def tally_rows(
             outcome.confidence, outcome.top_right = proba[row, top], top == truths[row]
             outcome.majority_right = truth == p.majority
             outcome.previous_right = truth == p.previous
-            _add(t.totals, outcome, -1 if mode == RETRACT else 1)
+            sign = -1 if mode == RETRACT else 1
+            outcome.place = _rank_row(t, proba[row], truths[row], classes, sign)
+            _add(t.totals, outcome, sign)
+            if outcome.answer != ABSTAINED:
+                _confuse(t, truth, outcome.answer, sign, MOST_PAIRS)
             if mode != RETRACT:
                 p.outcomes += 1
                 p.block_errors += 1 - outcome.top_right

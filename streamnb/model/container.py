@@ -22,6 +22,9 @@ from streamnb.model.migrations import MIGRATIONS
 
 FORMAT = len(MIGRATIONS) + 1
 
+PARTS_MAGIC = b"STREAMNB-PARTS "
+"""Starts what Redis holds in place of a large snapshot."""
+
 _MAGIC = b"STREAMNB"
 _START = struct.Struct("<8sIIQ")
 _DIGEST = hashlib.sha256().digest_size
@@ -32,6 +35,11 @@ Contents = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
 
 def pack(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> bytes:
+    return b"".join(pieces(header, arrays))
+
+
+def pieces(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> list[Any]:
+    """The file's bytes, without a copy of the arrays."""
     listing = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     text = json.dumps({**header, "arrays": listing}, separators=(",", ":")).encode()
     body = [
@@ -42,10 +50,18 @@ def pack(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> bytes:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
-    return b"".join([*parts, digest.digest()])
+    return [*parts, digest.digest()]
+
+
+def is_complete(data: bytes) -> bool:
+    return len(data) >= _START.size and len(data) >= _START.unpack_from(data)[3]
 
 
 def unpack(data: bytes) -> Contents:
+    if data.startswith(PARTS_MAGIC):
+        raise InvalidSnapshot(
+            "this only lists the parts of a large snapshot; get it with `streamnb snapshot save`"
+        )
     if not data or not data.startswith(_MAGIC[: len(data)]):
         raise InvalidSnapshot("this is not a streamnb snapshot")
     if len(data) < _START.size:
@@ -75,7 +91,7 @@ def unpack(data: bytes) -> Contents:
     return header, arrays
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], *data: bytes) -> None:
     """Leave the old file or the new one, whenever the power fails."""
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
@@ -83,7 +99,7 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
         with partial.open("xb") as file:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
-            file.write(data)
+            file.writelines(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

@@ -18,12 +18,12 @@ from streamnb.errors import InvalidRow, NeverLearned
 from streamnb.model.arrays import Arrays
 from streamnb.model.kernels import unlearning
 from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores, new_scores
-from streamnb.model.kernels.loop import BECOMES_TEXT, NEEDS_ROOM
+from streamnb.model.kernels.loop import NEEDS_ROOM
 from streamnb.model.kernels.state import Size
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames, records
 from streamnb.model.rows.records import UNSEEN_FEATURE, RowEncoder, Skipped, new_features
-from streamnb.model.schema import Feature, Schema
+from streamnb.model.schema import Schema
 from streamnb.model.statistics import NO_SCORES, BecomesText, Statistics
 from streamnb.model.values import Label, Row, amount_of, name_of, shown
 
@@ -48,24 +48,28 @@ class Engine:
                 if result == NEEDS_ROOM:
                     self.statistics.grow()
                 else:
-                    self.make_text(BECOMES_TEXT - result)
+                    self.make_text(self.statistics.fields_to_become_text())
                     size = len(self.queue)
             if self.queue[:8] == _NO_WEIGHT:  # Unless a signal handler has flushed meanwhile.
                 del self.queue[:size]  # Another thread may have added more.
 
-    def make_text(self, field: int) -> None:
-        """Turn a categorical field into text, with what it holds and what waits in the queue."""
+    def make_text(self, fields: set[int]) -> None:
+        """Turn categorical fields into text, with what they hold and what waits in the queue."""
         self.encoder.admit_no_label()
         self.encoder.forget_keys()
-        schema, stats, old, i = self.schema, self.statistics, self.statistics.direct, field
-        if schema.field_is_text[field]:
-            return
-        queue = b"".join(records.with_text(each, field) for each in records.unlearned(self.queue))
-        new, name, kind = stats.with_text(i), schema.fields[i], Feature("text", i)
-        text, may, kinds = schema.field_is_text, schema.field_may_become_text, schema.features
-        if stats.direct is old:  # Unless a signal handler that saves has done it meanwhile.
+        statistics, old, schema = (
+            self.statistics,
+            self.statistics.direct,
+            self.schema.copy_to(self.schema.mark()),
+        )
+        schema.class_by_spelling = self.schema.class_by_spelling
+        for field in fields:
+            schema.set_text(field, True)
+        queue = b"".join(records.with_text(each, fields) for each in records.unlearned(self.queue))
+        new, names = statistics.with_text(schema, fields), vars(schema)
+        if statistics.direct is old:  # Unless a signal handler that saves has done it meanwhile.
             # One statement without a call, which no interrupt can split.
-            self.queue[:], stats.direct, kinds[name], text[i], may[i] = queue, new, kind, 1, 0
+            self.queue[:], statistics.direct, self.schema.__dict__ = queue, new, names
 
     def settle(self) -> None:
         """Bring the arrays up to the queue, and the schema back to the arrays."""
@@ -162,8 +166,8 @@ class Engine:
                 self.statistics.run(table, packed, rows, LEARN | (PREDICT * scoring), out)
                 done += rows
             except BecomesText as stop:
-                self.make_text(stop.field)
-                rows, encoded = stop.row, encoded.rest(done + stop.row, stop.field)
+                self.make_text(fields := self.statistics.fields_to_become_text())
+                rows, encoded = stop.row, encoded.rest(done + stop.row, fields)
                 parts, done = iter(encoded.parts), 0
             if scoring and rows:
                 classes = list(self.schema.classes)

@@ -19,9 +19,9 @@ def merged(engine: Engine, other: Engine) -> Engine:
     come from `at_unit_scale`."""
     engine = Engine(*engine.copied())
     for one, another in ((engine, other), (other, engine)):
-        for name, (_, field) in list(one.schema.features.items()):
-            if one.schema.may_become_text(name) and another.schema.kind_to_shape(name) == "text":
-                one.make_text(field)
+        names = filter(one.schema.may_become_text, one.schema.features)
+        if texts := [name for name in names if another.schema.kind_to_shape(name) == "text"]:
+            one.make_text({one.schema.features[name].place for name in texts})
     (own, arrays), options, theirs = engine.copied(), engine.schema.options, other.schema
     ours = options.model_copy(update={"features": own.kinds()})
     if clashes := ours.would_drop(theirs.learned_kinds(), theirs.options.text_model):

@@ -9,7 +9,26 @@ from streamnb.model.words import is_word, tokenize
 
 
 def _from_format_1(header: dict[str, Any], arrays: Arrays) -> Arrays:
-    return _with_todays_tokens(header["model"], _with_pacing(arrays))
+    return _with_todays_tokens(header["model"], _with_todays_metrics(_with_pacing(arrays)))
+
+
+def _with_todays_metrics(arrays: Arrays) -> Arrays:
+    """Format 1 has a dense confusion matrix, whose first column is for abstaining, and no ranks."""
+    if (dense := arrays.get("metrics.confusion")) is None:
+        return arrays
+    answered = dense[:, 1:]
+    triples = np.column_stack([*answered.nonzero(), answered[answered != 0]])
+    added = {
+        "confusion": triples,
+        "classes": np.column_stack(
+            [dense.sum(1), dense[:, 0], answered.sum(0), answered.diagonal()]
+        ),
+        "ranks": np.zeros((0, 4), np.int64),
+        "progress.pairs": np.array([len(triples)]),
+    }
+    zeros = "coverage", "recent.place", "sums.placed", "sums.top_3", "progress.ranked"
+    added |= dict.fromkeys(zeros, np.zeros(1, np.int64))
+    return arrays | {f"metrics.{name}": each for name, each in added.items()}
 
 
 def _with_todays_tokens(model: dict[str, Any], arrays: Arrays) -> Arrays:
@@ -23,7 +42,7 @@ def _with_todays_tokens(model: dict[str, Any], arrays: Arrays) -> Arrays:
         split = {slot: tokenize(word) for slot, word in words.items() if not word.isascii()}
         changed = {slot: tokens for slot, tokens in split.items() if tokens != [words[slot]]}
         if changed and all(map(is_word, words.values())):  # Or they came in maps, and stay whole.
-            arrays = resplit(arrays, field, changed)
+            arrays = resplit(arrays, changed)
     return arrays
 
 

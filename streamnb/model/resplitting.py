@@ -13,10 +13,10 @@ Fits = Callable[[int, int, int], bool]
 """Whether there may be so many new values, values in all, and bytes of them."""
 
 
-def values_of(arrays: Arrays, field: int) -> dict[int, str]:
-    """By slot."""
+def values_of(arrays: Arrays, fields: Any) -> dict[int, str]:
+    """Of one field or several, by slot."""
     text, lengths = arrays["value_text"].tobytes(), arrays["value_lengths"]
-    slots = np.flatnonzero(arrays["value_fields"] == field)
+    slots = np.flatnonzero(np.isin(arrays["value_fields"], fields))
     bounds = zip(
         slots.tolist(), np.cumsum(lengths)[slots].tolist(), lengths[slots].tolist(), strict=True
     )
@@ -24,27 +24,35 @@ def values_of(arrays: Arrays, field: int) -> dict[int, str]:
 
 
 def resplit(
-    arrays: Arrays, field: int, tokens: Mapping[int, list[str]], fits: Fits = lambda *_: True
+    arrays: Arrays, tokens: Mapping[int, list[str]], fits: Fits = lambda *_: True
 ) -> Arrays:
-    """`tokens` says what some of the field's slots become. New values get the last slots."""
+    """`tokens` says what some slots become. New values get the last slots."""
     lengths, stays = arrays["value_lengths"], np.ones(len(arrays["counts"]), bool)
     stays[list(tokens)] = False
+    fields, field_of = np.unique(arrays["value_fields"][~stays]), arrays["value_fields"].tolist()
     moved, staying = np.cumsum(stays) - 1, int(stays.sum())
-    slots = {value: moved[slot] for slot, value in values_of(arrays, field).items() if stays[slot]}
+    slots = {
+        (field_of[old], value): moved[old]
+        for old, value in values_of(arrays, fields).items()
+        if stays[old]
+    }
     links: list[tuple[Any, Any, int]] = [(old, moved[old], 1) for old in np.flatnonzero(stays)]
     added: list[bytes] = []
-    size, overflow = int(lengths[stays].sum()), arrays["overflow"].copy()
+    added_fields: list[int] = []
+    size, overflow, distinct = int(lengths[stays].sum()), arrays["overflow"].copy(), Counter[int]()
     is_bernoulli = len(arrays["documents"]) > 0
     for old, pieces in tokens.items():
         for token, repeats in Counter(pieces).items():
-            data = token.encode()
-            if token not in slots and fits(
-                len(added) + 1, staying + len(added) + 1, size + len(data)
+            field, data, slot = field_of[old], token.encode(), staying + len(added)
+            if (field, token) not in slots and fits(
+                distinct[field] + 1, slot + 1, size + len(data)
             ):
-                slots[token], size = staying + len(added), size + len(data)
+                slots[field, token], size = slot, size + len(data)
                 added.append(data)
-            if token in slots:
-                links.append((old, slots[token], 1 if is_bernoulli else repeats))
+                added_fields.append(field)
+                distinct[field] += 1
+            if (field, token) in slots:
+                links.append((old, slots[field, token], 1 if is_bernoulli else repeats))
             else:
                 overflow[field] += 1
     olds, news, times = np.array(sorted(links), np.int64).reshape(-1, 3).T
@@ -56,28 +64,29 @@ def resplit(
         "overflow": overflow,
         "value_text": np.frombuffer(text, np.uint8),
         "value_lengths": np.append(lengths[stays], list(map(len, added))).astype(np.int32),
-        "value_fields": np.append(arrays["value_fields"][stays], [field] * len(added)).astype(
-            np.int32
-        ),
+        "value_fields": np.append(arrays["value_fields"][stays], added_fields).astype(np.int32),
     }
     if "kept.places" in arrays:
         for name in ("weighted.slot_cells", "weighted.slot_usage"):
             blanks = np.zeros((len(added), *arrays[name].shape[1:]))
             result[name] = np.concatenate([arrays[name][stays], blanks])
         result |= _kept_rows(arrays, olds, news, times)
-    return _recounted(result, field)
+    return _recounted(result, fields)
 
 
-def _recounted(arrays: Arrays, field: int) -> Arrays:
-    """The field's sums, from its counts."""
-    own, sums = arrays["value_fields"] == field, {"totals": arrays["totals"].copy()}
+def _recounted(arrays: Arrays, fields: NDArray[Any]) -> Arrays:
+    """The fields' sums, from their counts."""
+    own = np.isin(arrays["value_fields"], fields)
+    owners, counts = arrays["value_fields"][own], arrays["counts"][own]
+    sums = {"totals": arrays["totals"].copy(), "powers": arrays["powers"].copy()}
     if len(arrays["documents"]):
         # Two values of one document may have shared a token.
-        arrays["counts"][own] = np.minimum(arrays["counts"][own], arrays["documents"][field])
-        sums["powers"] = arrays["powers"].copy()
+        counts = arrays["counts"][own] = np.minimum(counts, arrays["documents"][owners])
+        sums["powers"][fields] = 0
         for k in range(sums["powers"].shape[2]):
-            sums["powers"][field, :, k] = (arrays["counts"][own] ** (k + 1)).sum(axis=0)
-    sums["totals"][field] = arrays["counts"][own].sum(axis=0)
+            np.add.at(sums["powers"][..., k], owners, counts ** (k + 1))
+    sums["totals"][fields] = 0
+    np.add.at(sums["totals"], owners, counts)
     return arrays | sums
 
 

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from streamnb.errors import InvalidRow
 from streamnb.model.arrays import Arrays, copy_in, copy_out, size_of
 from streamnb.model.kernels.layout import (
@@ -27,7 +29,7 @@ from streamnb.model.kernels.state import Size, State, kept_budget
 from streamnb.model.kernels.unlearning import unlearn
 from streamnb.model.kernels.vocabulary import model_bytes
 from streamnb.model.kernels.weighted import loop as weighted
-from streamnb.model.kernels.weighted.terms import forget_field
+from streamnb.model.kernels.weighted.terms import forget_fields
 from streamnb.model.resplitting import resplit, values_of
 from streamnb.model.schema import Mark, Schema
 from streamnb.model.words import tokenize
@@ -46,10 +48,10 @@ class TooLarge(InvalidRow):
 
 
 class BecomesText(Exception):
-    """The loop has stopped before a row that makes a categorical field text."""
+    """The loop has stopped before a row that makes some categorical fields text."""
 
-    def __init__(self, row: int, field: int) -> None:
-        self.row, self.field = row, field
+    def __init__(self, row: int) -> None:
+        self.row = row
 
 
 class _Direct:
@@ -152,8 +154,8 @@ class Statistics:
             result = self.direct.loop(*arguments, start, stop, records, steps)
             if result == TOO_LARGE:
                 raise TooLarge(self.scalar("need_bytes"), self.scalar("max_bytes"))
-            if result <= BECOMES_TEXT:
-                raise BecomesText(self.scalar("row"), BECOMES_TEXT - result)
+            if result == BECOMES_TEXT:
+                raise BecomesText(self.scalar("row"))
             start = stop
             if result == NEEDS_ROOM:
                 start = 0 if records else self.scalar("row")
@@ -179,27 +181,28 @@ class Statistics:
         old, arrays = self.direct, self.arrays() if self.scalar("classes") else None
         self._replace(old, _Direct(self._allocated(arrays, more)))
 
-    def with_text(self, field: int) -> _Direct:
-        """A new state in which a field's categories are split into words, within the limits."""
-        schema, arrays, options = (
-            self.schema.copy_to(self.schema.mark()),
-            self.arrays(),
-            self.schema.options,
-        )
-        schema.set_text(field, True)
+    def fields_to_become_text(self) -> set[int]:
+        marks = self.state.vocabulary.fields["becomes_text"]
+        fields = set(marks.nonzero()[0].tolist())
+        marks[:] = 0
+        return fields
+
+    def with_text(self, schema: Schema, fields: set[int]) -> _Direct:
+        """A new state in which the fields' categories are split into words, within the limits."""
+        arrays, options = self.arrays(), schema.options
         room, mark = options.limits.model_bytes - kept_budget(options), self.mark()
 
         def fits(new: int, slots: int, text: int) -> bool:
             size = model_bytes(options.weighted, *mark, slots, text)
             return new <= options.limits.values and size <= room
 
-        if field < mark.fields:
-            if len(arrays["documents"]):
-                arrays["documents"][field] = arrays["totals"][field]
-            if options.weighted:
-                forget_field(arrays["weighted.terms"], arrays["weighted.pairs"], field)
-            words = {slot: tokenize(value) for slot, value in values_of(arrays, field).items()}
-            arrays = resplit(arrays, field, words, fits)
+        learned = np.array([field for field in fields if field < mark.fields], np.intp)
+        if len(arrays["documents"]):
+            arrays["documents"][learned] = arrays["totals"][learned]
+        if options.weighted:
+            forget_fields(arrays["weighted.terms"], arrays["weighted.pairs"], learned)
+        words = {slot: tokenize(value) for slot, value in values_of(arrays, learned).items()}
+        arrays = resplit(arrays, words, fits)
         return Statistics(schema, arrays, Size()).direct
 
     def _replace(self, old: _Direct, new: _Direct) -> None:
@@ -221,11 +224,12 @@ class Statistics:
         size = model_bytes(options.weighted, classes, lanes, fields, slots, text)
         if size > options.limits.model_bytes:  # The classes that are yet to come may be refused.
             classes = max(has.classes, more.classes)
+        most_slots = options.limits.model_bytes // model_bytes(False, classes, 0, 0, 1, 0)
         room = Size(
             classes=classes + classes // 4,  # Spare ones cost a column of every count.
             lanes=lanes + lanes // 2,
             fields=fields + fields // 2,
-            slots=2 * slots + 256,
+            slots=min(2 * slots, max(slots + slots // 8, most_slots)) + 256,
             text=2 * text + 4096,
         )
         self._describe_schema(state := State(room, options))

@@ -9,7 +9,7 @@ from streamnb.model.values import name_of, shown
 from streamnb.service import replies
 from streamnb.service.logs import ModelLog
 from streamnb.wire import messages
-from streamnb.wire.channel import BLOCK_MILLISECONDS, Channel
+from streamnb.wire.channel import Channel
 from streamnb.wire.encoding import Entry, Fields, dumps, encode, paired, within
 from streamnb.wire.keys import GROUP, START, Keys, Position, position_of
 from streamnb.wire.link import Command, Link
@@ -34,8 +34,12 @@ class Answerer:
     def __init__(self, keys: Keys, name: str, channel: Channel, link: Link) -> None:
         self.keys, self.name, self.channel, self.link = keys, name, channel, link
         self.log = ModelLog(keys.model)
-        self.awaiting_checkpoint: list[tuple[bytes, str]] = []
+        self.awaiting_checkpoint: dict[bytes, str] = {}
         """Requests for a checkpoint, with their tokens, until `confirm_checkpoint` replies."""
+        self.awaited = 0
+        """How many entries that checkpoint must have consumed."""
+        self.prediction_bytes = 0
+        """What remembered predictions may take in Redis, unless the model's settings say."""
         self.held: dict[bytes, Held] = {}
         self.clock_offset = 0.0
         """Redis's clock less ours, in seconds. A request's age is measured on Redis's."""
@@ -43,11 +47,12 @@ class Answerer:
         self.just_answered: list[bytes] = []
         read = "XREADGROUP", "GROUP", GROUP, name, "COUNT", _PER_READ
         streams = "STREAMS", keys.requests, ">"
-        self._read: Command = (*read, "BLOCK", BLOCK_MILLISECONDS, *streams)
+        self._read: Command = (*read, *channel.block, *streams)
         self._read_at_once: Command = (*read, *streams)
         self._streaming = False
         self._replies: list[bytes | str] = []
         self._remembered: list[bytes | str] = []
+        self._size, self._remembering = 0, (0, 1)
         self._looked = "", 0.0
 
     def stop(self) -> None:
@@ -63,10 +68,11 @@ class Answerer:
             # Under load, Redis sends the last replies and fetches more while these are answered.
             self._streaming = read_on and len(entries) == _PER_READ
             if self._streaming:
-                self.channel.send(*self._sending(), self._read_at_once)
+                self.channel.read(*self._sending(), self._read_at_once)
+                self.channel.wake()
             self._take(state, entries)
-        if not self.channel.expected and read_on:
-            self.channel.send(*self._sending(), self._read)
+        if not self.channel.expected and read_on and self.channel.is_worth_reading:
+            self.channel.read(*self._sending(), self._read)
         if self.held:
             self._release(state)
         if self._replies and not self._streaming:
@@ -79,7 +85,7 @@ class Answerer:
     def confirm_checkpoint(self, state: State) -> None:
         while self.awaiting_checkpoint:
             self._replies += (
-                *self.awaiting_checkpoint.pop(),
+                *self.awaiting_checkpoint.popitem(),
                 replies.status_reply(state, b"position"),
             )
             self._send_now()
@@ -90,10 +96,13 @@ class Answerer:
         cursor = START
         for _ in range(64):
             cursor, entries, *_ = self.link.call((*claim, cursor, "COUNT", _PER_READ))
-            self._take(state, [entry for entry in entries if entry and entry[0] not in self.held])
+            self._take(state, [each for each in entries if each and not self._is_waiting(each[0])])
             self._send_now()
             if position_of(cursor) == (0, 0):
                 return
+
+    def _is_waiting(self, entry: bytes) -> bool:
+        return entry in self.held or entry in self.awaiting_checkpoint
 
     def _take(self, state: State, entries: list[Entry]) -> None:
         now, limit = time.time() + self.clock_offset, state.config.limits.event_bytes
@@ -143,14 +152,18 @@ class Answerer:
             if fields is None:
                 reply = self._predict(state, entry, question)  # type: ignore[arg-type]
             elif fields.get(b"ask") == b"checkpoint":
-                self.awaiting_checkpoint.append((entry, question.reply))
+                self.awaiting_checkpoint[entry], self.awaited = (
+                    question.reply,
+                    state.progress.consumed,
+                )
                 return
             elif b"ask" in fields:
                 reply = replies.status_reply(state, fields[b"ask"])
             else:
                 reply = replies.batch_reply(state, fields)
         except InvalidRow as error:
-            self._fail(entry, question.reply, "bad_row", error)
+            code = "too_large" if isinstance(error, replies.TooLarge) else "bad_row"
+            self._fail(entry, question.reply, code, error)
             return
         except Exception as error:  # Or it would stop each worker that took the request over.
             self.log.exception(
@@ -159,6 +172,9 @@ class Answerer:
             self._fail(entry, question.reply, "internal", repr(error)[:200])
             return
         self._replies += entry, question.reply, reply
+        self._size += len(reply)
+        if self._size > replies.MOST_BYTES:
+            self._send_now()
         if fields is None or b"ask" not in fields:
             self.counts["answered"] += 1
             self.just_answered.append(entry)
@@ -169,7 +185,10 @@ class Answerer:
             given = encode({name: reply[name] for name in ("label", "proba", "position")})
             record = given + b"\n" + dumps(request.features)
             self._remembered += entry, name_of(request.id, "the id"), record
-            reply["id"] = request.id
+            reply["id"], late = request.id, state.config.late_labels
+            self._size += len(record)
+            # Dropping rows that wait for a default label would leave only the reported ones.
+            self._remembering = late.max_bytes or self.prediction_bytes, int(late.default is None)
         return encode(reply)
 
     def _fail(self, entry: bytes, token: str, code: str, message: str | InvalidRow) -> None:
@@ -182,10 +201,12 @@ class Answerer:
         if not self._replies:
             return []
         replying, remembered = (GROUP, REPLY_LIST_SECONDS, *self._replies), self._remembered
-        self._replies, self._remembered = [], []
+        lists = {f"replies:{token!s}" for token in self._replies[1::3]}
+        self._replies, self._remembered, self._size = [], [], 0
         if not remembered:
-            return [script("reply", self.keys, *replying)]
-        return [script("remember", self.keys, len(remembered), *remembered, *replying)]
+            return [script("reply", self.keys, *replying, more_keys=lists)]
+        arguments = *self._remembering, len(remembered), *remembered, *replying
+        return [script("remember", self.keys, *arguments, more_keys=lists)]
 
     def _send_now(self) -> None:
         for command in self._sending():

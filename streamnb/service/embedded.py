@@ -95,10 +95,11 @@ def worker_thread(
     with ThreadPoolExecutor(1, "worker") as thread:
         running = thread.submit(worker.run)
         try:
-            while not running.done() and not all(replica.following for replica in worker.replicas):
+            while not running.done() and not worker.is_serving:
                 time.sleep(0.005)
-            if running.done():
-                running.result()
+            if running.done() or not any(each.following for each in list(worker.replicas.values())):
+                with contextlib.suppress(TimeoutError):
+                    running.result(0.5 * bool(worker.replicas))  # It gives up if it can serve none.
             yield worker
         finally:
             worker.stopping = True

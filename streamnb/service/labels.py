@@ -6,12 +6,12 @@ from streamnb.wire.encoding import Entry, encode, paired, within
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Command
 from streamnb.wire.messages import read_late_label
-from streamnb.wire.scripts import script
+from streamnb.wire.scripts import portions, script
 
 
-def take_labels(keys: Keys, labels: list[Entry], limit: int) -> Command:
-    parts = (part for entry, flat in labels for part in (entry, *_id_and_label(flat, limit)))
-    return script("take_labels", keys, *parts)
+def take_labels(keys: Keys, labels: list[Entry], limit: int) -> list[Command]:
+    parts = portions((entry, *_id_and_label(flat, limit)) for entry, flat in labels)
+    return [script("take_labels", keys, *each) for each in parts]
 
 
 def _id_and_label(flat: list[bytes], limit: int) -> tuple[str, bytes]:

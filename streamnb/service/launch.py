@@ -25,9 +25,7 @@ def serve(url: str, models: Sequence[str], settings: WorkerSettings) -> None:
         from streamnb.service.monitoring import Exporter
 
         try:
-            worker.exporter = Exporter(
-                worker.replicas, settings.metrics_host, settings.metrics_port
-            )
+            worker.exporter = Exporter(settings.metrics_host, settings.metrics_port)
         except OSError as error:
             where = f"{settings.metrics_host}:{settings.metrics_port}"
             raise InvalidConfig(f"cannot serve metrics on {where}: {error.strerror}") from None

@@ -1,13 +1,14 @@
 """A worker's Prometheus metrics."""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamnb.fold.state import COUNTERS
+from streamnb.fold.state import COUNTERS, State
 from streamnb.service.replica import Replica
 
 _LATENCY_BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -15,6 +16,7 @@ _GAUGES = {
     "up": "1 while the worker follows the model's log.",
     "learned": "Rows in the model.",
     "backlog": "Entries of the log not yet learned.",
+    "waiting_predictions": "Remembered predictions that have no label yet.",
     "model_bytes": "The model's size.",
     "checkpoint_age_seconds": "The age of the newest checkpoint.",
     "last_drift_timestamp_seconds": "When the error rate was last seen to rise.",
@@ -23,38 +25,52 @@ _COUNTERS = {
     **{name: f"The count that `status` shows as {name}." for name in COUNTERS},
     "overflowed": "Values ignored because their feature is full.",
     "left_out": "Values that could not be used, in rows that were learned.",
+    "predictions_dropped": "Remembered predictions that were dropped for lack of room.",
     "requests_answered": "Requests that this worker answered.",
     "requests_failed": "Requests that got an error reply.",
     "requests_dropped": "Requests that were past their deadline.",
 }
+_TROUBLES = "learning", "checkpoint", "snapshot", "memory"
 _QUALITY = "accuracy", "log_loss", "calibration_error", "majority_accuracy", "previous_accuracy"
 
 
 class Exporter:
     """A scrape asks the worker's loop for the figures, as only that thread may touch the state."""
 
-    def __init__(self, replicas: list[Replica], host: str, port: int) -> None:
-        self._replicas = replicas
+    def __init__(self, host: str, port: int) -> None:
         self._asked, self._published = False, threading.Event()
         self._figures: dict[str, dict[str, Any]] = {}
+        self._summaries: dict[str, tuple[Any, dict[str, Any]]] = {}
         registry = CollectorRegistry()
         registry.register(self)  # First, so that the latencies are no older than the figures.
         about = "From a request's arrival in Redis to its answer."
         name, buckets = "streamnb_request_seconds", _LATENCY_BUCKETS
-        latency = Histogram(name, about, ["model"], buckets=buckets, registry=registry)
-        self._latency = {replica: latency.labels(replica.keys.model) for replica in replicas}
+        self._latency = Histogram(name, about, ["model"], buckets=buckets, registry=registry)
         ProcessCollector(registry=registry)
         start_http_server(port, host, registry)
 
     def observe(self, replica: Replica) -> None:
+        histogram = self._latency.labels(replica.keys.model)
         for seconds in replica.answerer.latencies():
-            self._latency[replica].observe(seconds)
+            histogram.observe(seconds)
 
-    def publish(self) -> None:
+    def publish(self, replicas: Mapping[str, Replica]) -> None:
         if self._asked:
             self._asked = False
-            self._figures = {replica.keys.model: _figures(replica) for replica in self._replicas}
+            self._summaries = {name: self._summary(name, each) for name, each in replicas.items()}
+            self._figures = {
+                name: _figures(each, self._summaries[name][1]) for name, each in replicas.items()
+            }
             self._published.set()
+
+    def _summary(self, name: str, replica: Replica) -> tuple[Any, dict[str, Any]]:
+        """Worked out anew only for a model that has changed, as there may be a thousand."""
+        state = replica.reader.state
+        version = state and (replica.reader.lineage, state.progress.entries)
+        known = self._summaries.get(name)
+        return (
+            known if known and known[0] == version else (version, _summary(state) if state else {})
+        )
 
     def collect(self) -> Iterator[Metric]:
         self._published.clear()
@@ -68,6 +84,12 @@ class Exporter:
                     if name in figures:
                         family.add_metric([model], figures[name])
                 yield family
+        about = "1 while that is at stake. The log and `streamnb health` say why."
+        troubles = GaugeMetricFamily("streamnb_trouble", about, labels=["model", "cause"])
+        for model, figures in models.items():
+            for cause in _TROUBLES:
+                troubles.add_metric([model, cause], cause in figures["troubles"])
+        yield troubles
         for name in _QUALITY:
             gauge = GaugeMetricFamily(
                 f"streamnb_{name}", "Test-then-train.", labels=["model", "window"]
@@ -79,14 +101,23 @@ class Exporter:
             yield gauge
 
 
-def _figures(replica: Replica) -> dict[str, Any]:
-    answerer, state = replica.answerer, replica.reader.state
-    figures: dict[str, Any] = {f"requests_{name}": n for name, n in answerer.counts.items()}
-    figures["up"] = replica.following
-    if state:
-        figures |= state.summary() | replica.upkeep.figures
-        figures["overflowed"] = sum(figures["overflow"].values())
-        figures["left_out"] = sum(figures["left_out"].values())
-        for drift in figures["drifts"]:
-            figures["last_drift_timestamp_seconds"] = drift["time"]
+def _summary(state: State) -> dict[str, Any]:
+    summary = state.summary()
+    figures = {name: summary[name] for name in ("learned", "model_bytes", *COUNTERS)}
+    figures["overflowed"] = sum(summary["overflow"].values())
+    figures["left_out"] = sum(summary["left_out"].values())
+    windows = summary["metrics"].items()
+    figures["metrics"] = {
+        window: {name: each[name] for name in _QUALITY} for window, each in windows
+    }
+    for drift in summary["drifts"]:
+        figures["last_drift_timestamp_seconds"] = drift["time"]
     return figures
+
+
+def _figures(replica: Replica, summary: dict[str, Any]) -> dict[str, Any]:
+    figures = summary | replica.upkeep.figures | {"up": replica.following}
+    figures |= {f"requests_{name}": n for name, n in replica.answerer.counts.items()}
+    if "checkpoint_time" in figures:
+        figures["checkpoint_age_seconds"] = time.time() - figures["checkpoint_time"]
+    return figures | {"troubles": set(replica.upkeep.troubles)}

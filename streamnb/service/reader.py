@@ -7,7 +7,8 @@ from streamnb.fold.apply import fold
 from streamnb.fold.state import State
 from streamnb.model import container
 from streamnb.service.logs import ModelLog
-from streamnb.wire.channel import BLOCK_MILLISECONDS, Channel
+from streamnb.wire import parts
+from streamnb.wire.channel import Channel
 from streamnb.wire.encoding import Entry, paired
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import START, Keys
@@ -37,7 +38,7 @@ class Reader:
         self.queue: list[Entry] = []
         """Read and not yet folded."""
         self._last_folded: Entry | None = None
-        self._count = 16
+        self._count = self._asked = 16
 
     def facts(self, state: State | None) -> RedisFacts:
         cursor = (state.progress.position, state.progress.consumed) if state else ()
@@ -50,7 +51,7 @@ class Reader:
 
     def was_rewritten(self) -> bool:
         """A new primary whose clock is behind can give a lost entry's id to another."""
-        if not (entry := self._last_folded):
+        if not (entry := self._last_folded) or entry[1][0] == b"restore":
             return False
         found = self.link.call(("XRANGE", self.keys.events, entry[0], entry[0]))
         return bool(found) and paired(found[0][1]) != paired(entry[1])
@@ -60,7 +61,7 @@ class Reader:
         faults, damaged = [], False
         for name, command in self._checkpoints():
             try:
-                if (data := self.link.call(command)) is None:
+                if (data := self.link.perform(parts.fetch(self.keys, command))) is None:
                     faults.append(f"{name} is missing")
                     continue
                 self.state = state = State.from_contents(container.unpack(data))
@@ -102,6 +103,11 @@ class Reader:
         found = {name.decode(): entries for name, entries in streams or ()}
         if found:
             entries = found.get(self.keys.events, [])
+            if len(entries) >= self._asked:
+                self.channel.wake()
+            for _, flat in entries:
+                if flat[0] == b"restore":
+                    flat[1] = self.link.perform(parts.assemble(self.keys, flat[1]))
             sample = sum(len(value) for _, flat in entries[:1] + entries[-1:] for value in flat)
             self._count = min(_MOST_ENTRIES, 4 * self._count, 1 + 2 * _READ_BYTES // (sample + 1))
             self.queue += entries
@@ -109,7 +115,11 @@ class Reader:
 
     def step(self, state: State) -> None:
         """Fold a little, and keep one read on its way meanwhile."""
-        if not self.channel.expected and len(self.queue) <= self._count:
+        if (
+            not self.channel.expected
+            and self.channel.is_worth_reading
+            and len(self.queue) <= self._count
+        ):
             self.read_on(state)
         count = size = 0
         for _, flat in self.queue[:_STEP_ENTRIES]:
@@ -126,8 +136,9 @@ class Reader:
     def read_on(self, state: State) -> None:
         keys, cursor = self.keys, self.queue[-1][0] if self.queue else state.progress.position
         streams = "STREAMS", keys.events, keys.labels, cursor, START
-        self.channel.send(
-            ("XREAD", "COUNT", self._count, "BLOCK", BLOCK_MILLISECONDS, *streams),
+        self._asked = self._count
+        self.channel.read(
+            ("XREAD", "COUNT", self._count, *self.channel.block, *streams),
             # XREAD skips trimmed entries in silence. If the cursor is still there, it did not.
             script("check", keys, self.lineage, cursor, state.progress.consumed + len(self.queue)),
         )

@@ -13,37 +13,20 @@ from streamnb.errors import InvalidSnapshot, RedisRefused
 from streamnb.fold.state import State
 from streamnb.service.reader import NoGoodCheckpoint, Reader
 from streamnb.service.storage import Storage
-from streamnb.wire.address import NotReady
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import START, position_of
 from streamnb.wire.scripts import script
+from streamnb.wire.url import NotReady
 
 
 class Recovery:
-    def __init__(self, reader: Reader, storage: Storage) -> None:
+    def __init__(self, reader: Reader, storage: Storage, waits_to_be_wanted: bool) -> None:
         self.reader, self.storage, self.log = reader, storage, reader.log
         self.keys, self.link, self.settings = reader.keys, reader.link, storage.settings
-        self._deleted = False
+        self.waits_to_be_wanted = waits_to_be_wanted
+        """Whether a model that does not exist is created only once something is sent to it."""
         self._loaded = -1  # The serial number of the checkpoint that was loaded last.
         self._gap_since: float | None = None
-
-    def check_server(self) -> None:
-        """Refuse a server that may drop the model's keys without a word."""
-        try:
-            report = self.link.call(("INFO", "memory")).decode()
-        except RedisRefused as error:
-            self.link.call(("EXISTS", self.keys.meta))  # Unless that was the only thing refused.
-            self.log.warning(
-                "cannot check maxmemory-policy, which must not be allkeys-*: %s", error
-            )
-            return
-        info = dict(line.partition(":")[::2] for line in report.splitlines())
-        self.storage.redis_memory = int(info.get("maxmemory", 0))
-        if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
-            raise RedisRefused(
-                f"Redis has maxmemory-policy {policy}, which can evict the model and its log;"
-                " set it to noeviction"
-            )
 
     def reconcile(self, reconnected: bool) -> RedisFacts | None:
         """Give the facts once the state may read on from its position, or None if it must wait."""
@@ -54,9 +37,9 @@ class Recovery:
             facts = reader.facts(reader.state)
             if reader.state and reader.state.progress.origin <= facts.deleted:
                 self.log.warning("the model was deleted")
-                reader.state, self._deleted = None, True
+                reader.state, self.waits_to_be_wanted = None, True
             if not reader.state:
-                if self._deleted and not self._is_wanted():
+                if self.waits_to_be_wanted and not self._is_wanted():
                     return None
                 self._open(facts)
             elif facts.origin > reader.state.progress.origin or not facts.origin:
@@ -148,7 +131,9 @@ class Recovery:
         if checkpoint_helps:
             self._reload(facts)
             return True
-        if facts.verdict != "replaced" and facts.workers.keys() - {self.settings.name}:
+        if facts.verdict != "replaced" and (
+            facts.needs_roster or facts.workers.keys() - {self.settings.name}
+        ):
             self._gap_since = self._gap_since or time.monotonic()
             if time.monotonic() - self._gap_since < self.settings.checkpoint_seconds + 2:
                 return False  # It may have read the entries, and will then checkpoint them.

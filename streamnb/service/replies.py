@@ -10,7 +10,14 @@ from streamnb.wire.batches import read_lines
 from streamnb.wire.encoding import Fields, encode, paired
 from streamnb.wire.messages import TOKEN, Request, read_row
 
+MOST_BYTES = 4 * 2**20
+"""Of a batch's probabilities, and of the replies that wait to be sent together."""
+
 _ONLY_TEXT = frozenset({str})
+
+
+class TooLarge(InvalidRow):
+    pass
 
 
 def error_reply(code: str, message: str | InvalidRow) -> bytes:
@@ -56,10 +63,8 @@ def batch_reply(state: State, fields: Fields) -> bytes:
     else:
         lines = read_lines(fields[b"jsonl"], limits.batch_rows, limits.batch_bytes)
         rows = [read_row(line).features for line in lines]
-    if (size := 8 * len(rows) * len(state.model.class_counts)) > 2**29 - 2**26:
-        raise InvalidRow(
-            f"the reply would be {size:,} bytes, more than Redis takes; send fewer rows"
-        )
+    if (size := 8 * len(rows) * len(state.model.class_counts)) > MOST_BYTES:
+        raise TooLarge(f"the reply would be {size:,} bytes; send fewer rows at a time")
     scored = state.model.answer_many(rows, reasons=True)
     header = {
         "labels": scored.labels,

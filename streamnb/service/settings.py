@@ -23,6 +23,7 @@ class WorkerSettings(Settings):
     snapshot_seconds: float = Field(default=3600.0, gt=0)
     snapshot_keep: int = Field(default=5, ge=1)
     snapshot_dir: Path | None = None
+    max_models: int = Field(default=2000, ge=1)
     accept_loss: bool = False
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     metrics_host: str = "127.0.0.1"

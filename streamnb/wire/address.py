@@ -1,141 +1,157 @@
-"""From a Redis URL to the server that holds a model now. No message here shows a password."""
+"""Which server holds a model now, behind Sentinel or in a Cluster.
 
-import re
-import ssl
+A primary that was replaced may go on taking writes, or hang with its connections open. So a thread
+keeps asking who the primaries are, and cuts the connections to any that is one no more.
+"""
+
+import contextlib
+import os
+import threading
+import time
+import weakref
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Protocol
 
 import redis
-from redis.backoff import NoBackoff
-from redis.connection import parse_url
-from redis.retry import Retry
 
-from streamnb.errors import InvalidConfig, RedisRefused, RedisUnavailable
+from streamnb.errors import RedisRefused, RedisUnavailable
+from streamnb.wire.url import Node, Url
 
-CONNECT_SECONDS = 3.0
-
-Node = tuple[str, int]
-
-_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
-_HOST = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*))(?::([0-9]{1,5}))?")
-_BAD_URL = (
-    "the Redis URL is malformed; it should look like redis://user:password@host:6379/0,"
-    " with any of @/?# in the password percent-encoded"
-)
+_SENTINEL_SECONDS, _CLUSTER_SECONDS, _UNUSED_SECONDS = 0.2, 0.5, 5.0
 
 
-class NotReady(RedisUnavailable):
-    """Redis is there, but loading, full, failing over or moving the model."""
+class Open(Protocol):
+    node: Node
+
+    def sever(self) -> None:
+        """From any thread. Whoever waits on the connection gets an error."""
 
 
-class Moved(NotReady):
-    """Another node of the Cluster has the model, and the address now knows which."""
-
-
-class Address:
-    """Remembers where the model was last found, so that its connections go straight there."""
-
+class Address(Url):
     def __init__(self, url: str) -> None:
-        try:
-            self._parse(url)
-        except (ValueError, TypeError):
-            raise InvalidConfig(_BAD_URL) from None  # Theirs may quote part of the password.
+        super().__init__(url)
+        self.changes = 0
+        """Goes up whenever some slot's node may be another."""
+        self._first: Node | None = None if self.service else self.nodes[0]
+        self._ranges: list[tuple[int, int, Node]] = []
+        self._redirected: dict[int, Node] = {}
+        self._open: weakref.WeakSet[Open] = weakref.WeakSet()
+        self._lock, self._watching_in = threading.RLock(), 0
+        self._is_alone = self.scheme == "unix"
 
-    def _parse(self, url: str) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in _SCHEMES or (parts.scheme != "unix" and "@" in "".join(parts[2:])):
-            raise ValueError
-        scheme, _, sentinel = parts.scheme.partition("+")
-        login, at, hosts = parts.netloc.rpartition("@")
-        self.service, path = "", parts.path
-        if sentinel:
-            self.service, _, path = path.strip("/").partition("/")
-        if (sentinel and not self.service) or (
-            scheme != "unix" and not re.fullmatch(r"/?[0-9]*/?", path)
-        ):
-            raise ValueError
-        self.nodes = [_node(host, 26379 if sentinel else 6379) for host in hosts.split(",")]
-        self.scheme, self.holder = scheme, None if sentinel else self.nodes[0]
-        options: dict[str, Any] = parse_url(
-            f"{scheme}://{login}{at}/{path.lstrip('/')}?{parts.query}"
-        )  # type: ignore[no-untyped-call]
-        self._sentinel_login = {
-            name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
-        }
-        options.pop("connection_class", None)
-        # These win over the URL's: a retry would repeat a command, and replies are read raw.
-        options = {"socket_connect_timeout": CONNECT_SECONDS} | options
-        self.options = options | {
-            "protocol": 2,
-            "decode_responses": False,
-            "health_check_interval": 0,
-            "driver_info": None,  # CLIENT SETINFO would need one more permission.
-        }
-        self.options["socket_timeout"] = self.options["socket_connect_timeout"]
-        self.connection(redis.connection, self.nodes[0])
+    def node_of(self, slot: int) -> Node | None:
+        owners = (node for first, last, node in self._ranges if first <= slot <= last)
+        return self._redirected.get(slot) or next(owners, self._first)
 
-    def __str__(self) -> str:
-        if self.scheme == "unix":
-            return str(self.options["path"])
-        nodes = ",".join(f"{host}:{port}" for host, port in self.nodes)
-        return f"{self.service} behind the sentinels {nodes}" if self.service else nodes
-
-    def candidates(self) -> Iterator[Node]:
+    def candidates(self, slot: int) -> Iterator[Node]:
         """Where to try to connect, best first. Any node of a Cluster redirects to the right one."""
-        if self.service:
-            yield self._ask_sentinels()
-        else:
-            yield from dict.fromkeys([self.holder or self.nodes[0], *self.nodes])
+        if self.service and (self._watching_in != os.getpid() or not self._first):
+            self._look({})
+        others = [] if self.service else [*self.nodes, *(node for *_, node in self._ranges)]
+        yield from dict.fromkeys(filter(None, [self.node_of(slot), *others]))
 
-    def redirect(self, target: str, asked: Node) -> None:
-        host, _, port = target.rpartition(":")
-        self.holder = host or asked[0], int(port)
+    def primaries(self, afresh: bool = False) -> dict[Node | None, int]:
+        """Each with one of its slots."""
+        if afresh and not self._is_alone:
+            self._look({})
+        return {node: first for first, _, node in self._ranges} or {self._first: 0}
 
-    def connection(self, module: Any, node: Node) -> Any:
-        """An unopened connection from `redis.connection` or its asyncio twin."""
-        if self.scheme == "unix":
-            return module.UnixDomainSocketConnection(**self.options)
-        kind = module.SSLConnection if self.scheme == "rediss" else module.Connection
-        return kind(
-            **{"socket_keepalive": True} | self.options | {"host": node[0], "port": node[1]}
-        )
+    def redirect(self, slot: int, node: Node) -> None:
+        self._redirected[slot] = node
+        self.changes += 1
 
-    def failure(self, error: Exception) -> Exception:
-        """What to raise when connecting failed."""
-        if isinstance(error, redis.BusyLoadingError):
-            return NotReady(f"Redis at {self} is loading its data")
-        refused = redis.AuthenticationError | redis.exceptions.ResponseError
-        distrusted = isinstance(error.__context__, ssl.SSLCertVerificationError)
-        if isinstance(error, refused) or distrusted:
-            return RedisRefused(f"Redis at {self} refused the connection: {self.scrubbed(error)}")
-        return RedisUnavailable(
-            f"no Redis answers at {self} ({self.scrubbed(error).rstrip('.')}); start one with"
-            " `docker compose up -d` or `redis-server`, or give its URL"
-        )
+    def suspect(self, node: Node) -> None:
+        """It has stopped answering, so ask another first, even if no lookout is allowed to."""
+        if not self.service and (others := [each for each in self.nodes if each != node]):
+            self._redirected, self._first = {}, others[0]
+            self.nodes = others + [node] * (node in self.nodes)
+            self.changes += 1
 
-    def scrubbed(self, error: object) -> str:
-        password = str(self.options.get("password") or "")
-        return str(error).replace(password, "***") if password else str(error)
+    def watch(self, connection: Open) -> None:
+        if self._is_alone:
+            return
+        if self._watching_in not in (0, os.getpid()):  # A fork has the lock but not the thread.
+            self._lock, self._open = threading.RLock(), weakref.WeakSet()
+        with self._lock:
+            self._open.add(connection)
+            if self._watching_in != os.getpid():
+                self._watching_in = os.getpid()
+                threading.Thread(target=self._keep_looking, daemon=True).start()
 
-    def _ask_sentinels(self) -> Node:
-        tls = {name: value for name, value in self.options.items() if name.startswith("ssl_")}
-        options = self._sentinel_login | tls | {"ssl": self.scheme == "rediss", "protocol": 2}
-        options |= {
-            "socket_timeout": 1.0,
-            "socket_connect_timeout": 1.0,
-            "retry": Retry(NoBackoff(), 0),
-        }
-        with redis.Sentinel(self.nodes, sentinel_kwargs=options) as sentinels:
+    def unwatch(self, connection: Open) -> None:
+        if self._watching_in == os.getpid():
+            with self._lock:
+                self._open.discard(connection)
+
+    def _keep_looking(self) -> None:
+        lookouts: dict[Node, Any] = {}
+        used = time.monotonic()
+        while True:
+            with contextlib.suppress(RedisRefused, RedisUnavailable):
+                self._look(lookouts, keep=True)
+            with self._lock:
+                used = time.monotonic() if self._open else used
+                if self._is_alone or time.monotonic() - used > _UNUSED_SECONDS:
+                    self._watching_in = 0
+                    break
+            time.sleep(_SENTINEL_SECONDS if self.service else _CLUSTER_SECONDS)
+        for lookout in lookouts.values():
+            lookout.disconnect()
+
+    def _look(self, lookouts: dict[Node, Any], keep: bool = False) -> None:
+        """Ask whoever answered last, and then the others."""
+        refusal = None
+        for node in dict.fromkeys([*lookouts, *self.nodes, *(each for *_, each in self._ranges)]):
+            lookout, answered = lookouts.pop(node, None) or self.lookout(node), False
             try:
-                host, port = sentinels.discover_master(self.service)
-            except redis.RedisError:
-                raise RedisUnavailable(f"no sentinel names a primary for {self}") from None
-        return host, port
+                answered = (
+                    self._ask_sentinel(lookout) if self.service else self._ask_node(lookout, node)
+                )
+            except (redis.AuthenticationError, redis.ResponseError) as error:
+                refusal = error
+            except (redis.RedisError, OSError):
+                pass
+            if answered and keep:
+                lookouts[node] = lookout
+            else:
+                lookout.disconnect()
+            if answered:
+                return
+        if self.service and refusal:
+            raise RedisRefused(
+                f"a sentinel of {self} refused its password or user; give them in the URL as"
+                " sentinel_password and sentinel_username"
+            )
+        if self.service:
+            raise RedisUnavailable(f"no sentinel names a primary for {self}")
+        self._is_alone = bool(refusal) and not self._ranges
 
+    def _ask_sentinel(self, lookout: Any) -> bool:
+        lookout.send_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service)
+        if (reply := lookout.read_response()) and (
+            node := (reply[0].decode(), int(reply[1]))
+        ) != self._first:
+            self._first = node
+            self._sever_all_but({node})
+        return bool(reply)
 
-def _node(host: str, default_port: int) -> Node:
-    match = _HOST.fullmatch(host)
-    if not match or int(match[3] or 0) > 65535:
-        raise ValueError
-    return match[1] or match[2] or "localhost", int(match[3] or default_port)
+    def _ask_node(self, lookout: Any, asked: Node) -> bool:
+        lookout.send_command("CLUSTER", "SLOTS")
+        ranges = sorted(
+            (first, last, (asked[0] if host in (None, b"", b"?") else host.decode(), port))
+            for first, last, (host, port, *_), *_ in lookout.read_response()
+        )
+        if ranges != self._ranges:
+            before, after = ({node for *_, node in each} for each in (self._ranges, ranges))
+            self._ranges, self._redirected = ranges, {}
+            self.changes += 1
+            if before - after:
+                self._sever_all_but(after)
+        return bool(ranges)
+
+    def _sever_all_but(self, primaries: set[Node]) -> None:
+        self.changes += 1
+        with self._lock:
+            for connection in list(self._open) if self._watching_in == os.getpid() else ():
+                if connection.node not in primaries:
+                    connection.sever()

@@ -1,5 +1,6 @@
 """The names of a model's keys, and log positions."""
 
+import binascii
 import re
 from typing import Any
 
@@ -13,7 +14,7 @@ START = "0-0"
 
 KEY_NAMES = (
     *("events", "requests", "labels", "dead", "meta", "workers", "feeds"),
-    *("snapshot", "previous", "history", "snapshots"),
+    *("snapshot", "previous", "history", "snapshots", "parts", "uploads"),
     *("predictions", "labelled", "early", "waiting_since", "labelled_since", "early_since"),
 )
 """Everything that `model delete` removes. It leaves `deleted`, and reply lists expire."""
@@ -24,21 +25,34 @@ _NAME = re.compile(r"[\w.:-]{1,100}")
 _POSITION = re.compile(r"([0-9]{1,20})-([0-9]{1,20})")
 
 
+def is_model_name(name: Any) -> bool:
+    return isinstance(name, str) and bool(_NAME.fullmatch(name))
+
+
+def is_pattern(name: str) -> bool:
+    return any(sign in name for sign in "*?[")
+
+
 class Keys:
     """`keys.events` is "snb:{M}:events". The braces put all of a model in one Cluster slot."""
 
-    def __init__(self, model: str) -> None:
-        if not isinstance(model, str) or not _NAME.fullmatch(model):
+    def __init__(self, model: str, is_model: bool = True) -> None:
+        if is_model and not is_model_name(model):
             raise InvalidConfig(
                 f"the model name {shown(model)} must be 1 to 100 letters, digits or any of _.:-"
             )
         self.model = model
+        self.slot = binascii.crc_hqx(model.encode(), 0) % 16384
         self.prefix = f"snb:{{{model}}}:"
         self.events, self.requests, self.labels, self.dead = map(self.key, KEY_NAMES[:4])
         self.meta, self.replies = self.key("meta"), self.key("replies:")
 
     def key(self, name: str) -> str:
         return self.prefix + name
+
+
+ROSTER = Keys("*", is_model=False)
+"""Where a worker of many models shows life, once for all of them."""
 
 
 def position_of(value: Any) -> Position:

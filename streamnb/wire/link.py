@@ -1,4 +1,4 @@
-"""One connection to Redis. redis-py opens it; commands and replies go through hiredis raw.
+"""Connections to Redis. redis-py opens them; commands and replies go through hiredis raw.
 
 That skips redis-py's retries, which repeat commands, and its reply parsing, which costs more than
 the server does. It also lets a worker wait on several blocked reads at once.
@@ -6,141 +6,191 @@ the server does. It also lets a worker wait on several blocked reads at once.
 
 import contextlib
 import socket
-from collections.abc import Sequence
-from typing import Any, cast
+import ssl
+import time
+from collections.abc import Generator, Sequence
+from typing import Any, TypeVar, cast
 
 import hiredis
 import redis
 
-from streamnb.errors import RedisRefused, RedisUnavailable
-from streamnb.wire.address import Address, Moved, Node, NotReady
+from streamnb.errors import RedisRefused
+from streamnb.wire.address import Address
+from streamnb.wire.replies import INCOMPLETE, Replies, broken, is_error
+from streamnb.wire.url import Node
 
+T = TypeVar("T")
 Command = tuple[str | bytes | int | float, ...]
 
 REPLY_SECONDS = 10.0
-INCOMPLETE = object()
 
-_PASSING = {
-    *("LOADING", "BUSY", "MISCONF", "NOREPLICAS", "OOM", "READONLY", "MASTERDOWN"),
-    *("ASK", "TRYAGAIN", "CLUSTERDOWN", "NOGROUP", "UNBLOCKED"),
-}
 _CHUNK = 2**20
+_IDLE_SECONDS = 0.9  # Redis's `timeout` closes connections after a second at the soonest.
 
 
 def packed(commands: Sequence[Command]) -> bytes:
     return b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
 
 
-class Replies:
-    """Parses one connection's replies, and raises those that are errors."""
+class Connection:
+    """To one node. Any error of its socket closes it for good."""
 
     def __init__(self, address: Address, node: Node) -> None:
-        self._address, self._node = address, node
-        self._reader: Any = hiredis.Reader(notEnoughData=INCOMPLETE)
-
-    def feed(self, data: bytes | memoryview) -> None:
-        if not data:
-            raise ConnectionResetError("closed by the server")
-        self._reader.feed(data)
-
-    def poll(self) -> Any:
-        """The next reply, or INCOMPLETE."""
+        self.address, self.node, self.replies = address, node, Replies(address, node)
+        self._opened = address.connection(redis.connection, node)
         try:
-            reply = self._reader.gets()
-        except hiredis.ProtocolError as error:
-            raise broken(self._address, error) from None
-        if type(reply) is hiredis.ReplyError:
-            raise self._refusal(reply)
-        return reply
+            self._opened.connect()
+        except (redis.RedisError, OSError) as error:
+            raise address.failure(error) from None
+        self.socket = cast(socket.socket, self._opened._sock)
+        self._buffer = memoryview(bytearray(2**16))
+        self._is_open, self._patience, self._used = True, -1.0, time.monotonic()
+        address.watch(self)
 
-    def _refusal(self, error: Exception) -> Exception:
-        address, (code, _, rest) = self._address, str(error).partition(" ")
-        if code == "MOVED":
-            address.redirect(rest.split()[1], self._node)
-            return Moved(f"Redis at {address} keeps redirecting")
-        if code == "OOM":
-            return NotReady(
-                f"Redis at {address} is full; a worker frees it as it learns, or raise maxmemory"
-            )
-        kind = NotReady if code in _PASSING else RedisRefused
-        return kind(f"Redis at {address} answered: {address.scrubbed(error)}")
+    def is_usable(self) -> bool:
+        """Only while no reply is due."""
+        if self._is_open and time.monotonic() - self._used > _IDLE_SECONDS:
+            self._wait_at_most(0.0)
+            try:
+                self.socket.recv(1)
+            except (BlockingIOError, ssl.SSLWantReadError):
+                return True
+            except OSError:
+                pass
+            return False
+        return self._is_open
+
+    def sever(self) -> None:
+        self._is_open = False
+        with contextlib.suppress(OSError):
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)  # TLS's own is not thread-safe.
+
+    def close(self) -> None:
+        self._is_open = False
+        self.address.unwatch(self)
+        with contextlib.suppress(redis.RedisError, OSError):
+            self._opened.disconnect()
+
+    def _wait_at_most(self, seconds: float) -> None:
+        if seconds != self._patience:
+            self.socket.settimeout(seconds)
+            self._patience = seconds
+
+    def _broken(self, error: OSError) -> Exception:
+        self.close()
+        if isinstance(error, TimeoutError):
+            self.address.suspect(self.node)
+        return broken(self.address, error)
+
+    def send(self, commands: Sequence[Command], patience: float = REPLY_SECONDS) -> None:
+        data, self._used = memoryview(packed(commands)), time.monotonic()
+        try:
+            self._wait_at_most(patience)
+            for start in range(0, len(data), _CHUNK):  # The timeout is per call.
+                self.socket.sendall(data[start : start + _CHUNK])
+        except OSError as error:
+            farewell = self._last_words()
+            failure = self._broken(error)
+            self.replies.check(farewell)
+            raise failure from None
+
+    def _last_words(self) -> list[Any]:
+        """Redis may have said why it hung up."""
+        with contextlib.suppress(OSError):
+            self._wait_at_most(0.0)
+            return list(filter(_is_farewell, self.receive()))
+        return []
+
+    def receive(self) -> list[Any]:
+        """The replies that are whole once what has arrived is taken in. Waits if nothing has."""
+        try:
+            size = self.socket.recv_into(self._buffer)
+            self.replies.feed(self._buffer[:size])
+            if size == len(self._buffer) < _CHUNK:
+                self._buffer = memoryview(bytearray(_CHUNK))
+            found = []
+            while (reply := self.replies.poll()) is not INCOMPLETE:
+                found.append(reply)
+        except OSError as error:
+            raise self._broken(error) from None
+        return found
+
+    def exchange(self, commands: Sequence[Command], patience: float) -> list[Any]:
+        try:
+            self.send(commands, patience)
+            replies = self.receive()
+            while len(replies) < len(commands) and not (replies and _is_farewell(replies[0])):
+                replies += self.receive()
+        except BaseException:
+            self.close()  # Or the next caller would get this one's replies.
+            raise
+        return replies
 
 
-def broken(address: Address, error: Exception) -> RedisUnavailable:
-    why = "no reply in time" if isinstance(error, TimeoutError) else address.scrubbed(error)
-    return RedisUnavailable(f"the connection to Redis at {address} broke ({why})")
+def _is_farewell(reply: Any) -> bool:
+    return is_error(reply) and "max number of clients" in str(reply)
+
+
+Pool = dict[Node, Connection]
 
 
 class Link:
-    _socket: socket.socket
+    """The way to one Cluster slot, wherever it is. Links of one thread may share a pool."""
 
-    def __init__(self, address: Address) -> None:
-        self.address = address
-        self._connection: Any = None
-        self._buffer = memoryview(bytearray(2**16))
+    def __init__(self, address: Address, slot: int = 0, pool: Pool | None = None) -> None:
+        self.address, self._slot, self._pool = address, slot, {} if pool is None else pool
+        self._connection: Connection | None = None
+        self._changes = -1
 
-    def connect(self) -> socket.socket:
-        if self._connection:
-            return self._socket
-        for node in self.address.candidates():
-            connection = self.address.connection(redis.connection, node)
+    def aim(self, slot: int) -> None:
+        if slot != self._slot:
+            self._slot, self._connection = slot, None
+
+    def connect(self) -> Connection:
+        found = self._connection
+        if found and self._changes == self.address.changes and found.is_usable():
+            return found
+        self._changes, failure = self.address.changes, None
+        for node in self.address.candidates(self._slot):
+            if (found := self._pool.get(node)) and not found.is_usable():
+                self._pool.pop(node).close()
             try:
-                connection.connect()
-            except (redis.RedisError, OSError) as error:
-                failure = self.address.failure(error)
-                continue
-            self._connection, self._replies = connection, Replies(self.address, node)
-            self._socket = cast(socket.socket, connection._sock)
-            self._patience = 0.0
-            return self._socket
-        raise failure from None
+                self._connection = self._pool[node] = self._pool.get(node) or Connection(
+                    self.address, node
+                )
+                return self._connection
+            except (RedisRefused, ConnectionError) as error:
+                failure = error
+        raise failure or AssertionError
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            with contextlib.suppress(redis.RedisError, OSError):
-                connection.disconnect()
-
-    def send(self, *commands: Command, patience: float = REPLY_SECONDS) -> None:
-        sock, data = self.connect(), memoryview(packed(commands))
-        try:
-            if patience != self._patience:
-                sock.settimeout(patience)
-                self._patience = patience
-            for start in range(0, len(data), _CHUNK):  # The timeout is per call.
-                sock.sendall(data[start : start + _CHUNK])
-        except OSError as error:
-            self.close()
-            raise broken(self.address, error) from None
-
-    def fill(self) -> None:
-        """Take in what has arrived, waiting if nothing has."""
-        try:
-            size = self._socket.recv_into(self._buffer)
-            self._replies.feed(self._buffer[:size])
-        except OSError as error:
-            self.close()
-            raise broken(self.address, error) from None
-        if size == len(self._buffer) < _CHUNK:
-            self._buffer = memoryview(bytearray(_CHUNK))
-
-    def poll(self) -> Any:
-        """The next reply, or INCOMPLETE. An error closes the link, as later replies are orphans."""
-        try:
-            return self._replies.poll()
-        except (RedisUnavailable, RedisRefused):
-            self.close()
-            raise
+        while self._pool:
+            self._pool.popitem()[1].close()
 
     def calls(self, *commands: Command, patience: float = REPLY_SECONDS) -> list[Any]:
-        self.send(*commands, patience=patience)
-        replies: list[Any] = []
-        while len(replies) < len(commands):
-            if (reply := self.poll()) is INCOMPLETE:
-                self.fill()
-            else:
-                replies.append(reply)
+        connection = self.connect()
+        replies = connection.exchange(commands, patience)
+        if hiredis.ReplyError in map(type, replies):
+            for i, node in connection.replies.asks(replies):
+                with contextlib.closing(Connection(self.address, node)) as detour:
+                    allowed, reply = detour.exchange([("ASKING",), commands[i]], patience)
+                replies[i] = replies[i] if is_error(allowed) else reply
+            try:
+                connection.replies.check(replies)
+            except RedisRefused:
+                connection.close()  # Some servers hang up after such an error.
+                raise
         return replies
 
     def call(self, command: Command) -> Any:
         return self.calls(command)[0]
+
+    def perform(self, steps: Generator[Any, Any, T], pause: float = 0.0) -> T:
+        """Send each list of commands that the generator yields, and give it the replies."""
+        try:
+            commands = next(steps)
+            while True:
+                commands = steps.send(self.calls(*commands))
+                time.sleep(pause)
+        except StopIteration as finished:
+            return cast(T, finished.value)

@@ -2,12 +2,16 @@
 
 import functools
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
+from typing import Any
 
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Command
 
 _INCLUDE = re.compile(r"^-- include (\w+)$", re.MULTILINE)
+_KEY = re.compile(r"prefix \.\. '(\w+)'")
+_MOST_ARGUMENTS = 2000
 _COMMENT_OR_INDENT = re.compile(r"^ +| *--.*$", re.MULTILINE)
 
 
@@ -17,10 +21,39 @@ def _text(name: str) -> str:
 
 
 @functools.cache
-def _source(name: str) -> bytes:
-    """Sent whole with each call, which a SCRIPT FLUSH or a failover cannot break, so kept short."""
-    return re.sub(r"\n+", "\n", _COMMENT_OR_INDENT.sub("", _text("_keys") + _text(name))).encode()
+def _source(name: str) -> tuple[bytes, list[str]]:
+    """Sent whole with each call, which a SCRIPT FLUSH or a failover cannot break, so kept short.
+    With it come the names of the keys that it uses."""
+    text = re.sub(r"\n+", "\n", _COMMENT_OR_INDENT.sub("", _text("_keys") + _text(name)))
+    return text.encode(), list(dict.fromkeys(["meta", "nothing", *_KEY.findall(text)]))
 
 
-def script(name: str, keys: Keys, *arguments: str | bytes | int | float) -> Command:
-    return ("EVAL", _source(name), 1, keys.meta, *arguments)
+def load_all() -> None:
+    """While files can still be opened."""
+    for path in (resources.files(__package__) / "lua").iterdir():
+        _source(path.name.removesuffix(".lua"))
+
+
+def script(
+    name: str, keys: Keys, *arguments: str | bytes | int | float, more_keys: Iterable[str] = ()
+) -> Command:
+    """The key `nothing` never exists. So while a Cluster slot migrates, Redis refuses the whole
+    script, where it might otherwise stop one half way."""
+    source, names = _source(name)
+    declared = [keys.prefix + each for each in (*names, *more_keys)]
+    return ("EVAL", source, len(declared), *declared, *arguments)
+
+
+def portions(items: Iterable[Sequence[Any]], most_bytes: int = 4 * 2**20) -> Iterator[list[Any]]:
+    """The items' arguments, in lists that even a managed service takes in one command."""
+    arguments: list[Any] = []
+    size = 0
+    for item in items:
+        more = sum(len(each) for each in item if isinstance(each, bytes))
+        if arguments and (size + more > most_bytes or len(arguments) >= _MOST_ARGUMENTS):
+            yield arguments
+            arguments, size = [], 0
+        arguments += item
+        size += more
+    if arguments:
+        yield arguments

@@ -75,9 +75,15 @@ def test_a_format_1_checkpoint_opens_whole():
         == []
     )
     assert again["worker"].pop("left_out") == {}
+    assert again["worker"]["config"]["late_labels"].pop("max_bytes") is None
     assert json.loads(json.dumps(again)) == header
     provenances = (Provenance.unsealed(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)
-    assert {name: arrays_again[name].tobytes() for name in arrays} == {
-        name: array.tobytes() for name, array in arrays.items()
-    }
+    for name, array in arrays.items():
+        assert (arrays_again[name] == array).all(), name
+    figures = State.from_contents(
+        container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
+    ).summary()
+    overall, recent = figures["metrics"].values()  # It has so few rows that all are recent.
+    assert (overall["confusion"], overall["accuracy"]) == (recent["confusion"], recent["accuracy"])
+    assert overall["classes"]["a"].items() > recent["classes"]["a"].items()

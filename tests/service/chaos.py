@@ -1,5 +1,6 @@
 """Three workers and two producers under random faults. `make chaos` runs this at length.
 
+It runs once on one Redis, and then for a fifth as long on a Cluster that is resharded.
 Arguments: the number of faults, the number of events, and a seed.
 """
 
@@ -19,9 +20,9 @@ import pyarrow as pa
 
 from streamnb import Client, NaiveBayes
 from streamnb.wire.encoding import paired
-from streamnb.wire.keys import Keys
+from streamnb.wire.keys import Keys, position_of
 from tests.rows import assert_same_bits, mixed_rows, split
-from tests.servers import Server, WorkerProcess, eventually
+from tests.servers import Cluster, Server, WorkerProcess, eventually
 
 KEYS = Keys("default")
 FAULTS = "kill", "pause", "drop", "restart"
@@ -45,8 +46,8 @@ def produce(url, name, rounds, events, turn):
                 client.learn_many(part, [name] * len(part))
 
 
-def inflict(fault, server, workers, chance):
-    worker = chance.choice(workers)
+def inflict(fault, servers, cluster, workers, chance):
+    worker, server = chance.choice(workers), cluster.holder(KEYS.slot) if cluster else servers[0]
     time.sleep(chance.uniform(0, 0.15))
     if fault == "kill":
         worker.restart()
@@ -57,18 +58,25 @@ def inflict(fault, server, workers, chance):
         for _ in range(5):
             server.redis.client_kill_filter(_type="normal")
             time.sleep(0.02)
+    elif fault == "reshard":
+        cluster.move(KEYS.slot, lambda: time.sleep(0.02))
     else:
         server.restart()
 
 
-def model_of_log(directory):
+def model_of_log(directories):
     """Learn the whole log, which the append-only file still has, without the worker's code."""
     reader, model, seen, labels = hiredis.Reader(), NaiveBayes(), set(), {}
-    for path in sorted(directory.glob("appendonlydir/*.incr.aof")):
-        reader.feed(path.read_bytes())
-    while command := reader.gets():
-        if [command[0].upper(), *command[1:2]] != [b"XADD", KEYS.events.encode()]:
-            continue
+    for directory in directories:
+        for path in sorted(directory.glob("appendonlydir/*.incr.aof")):
+            reader.feed(path.read_bytes())
+    commands = iter(reader.gets, False)
+    appended = [
+        each
+        for each in commands
+        if [each[0].upper(), *each[1:2]] == [b"XADD", KEYS.events.encode()]
+    ]
+    for command in sorted(appended, key=lambda each: position_of(each[2])):
         fields = paired(command[3:])
         if b"late" in fields:
             x, new = json.loads(fields[b"prediction"].split(b"\n")[1]), json.loads(fields[b"label"])
@@ -98,18 +106,20 @@ def check_each_replica(workers, client, expected):
         assert_same_bits(model, expected)
 
 
-def run(directory, faults, events, seed, worker_module="workers.nb_worker"):
+def run(directory, faults, events, seed, worker_module="workers.nb_worker", clustered=False):
     chance, per_round = random.Random(seed), events // faults // 2
     with contextlib.ExitStack() as stack:
-        places = [Path(tempfile.mkdtemp(dir=directory)) for _ in range(4)]
-        server = stack.enter_context(
-            Server(
-                places[0], "appendonly yes", "appendfsync always", "auto-aof-rewrite-percentage 0"
-            )
-        )
+        places = [Path(tempfile.mkdtemp(dir=directory)) for _ in range(5)]
+        durable = "appendonly yes", "appendfsync always", "auto-aof-rewrite-percentage 0"
+        servers = [
+            stack.enter_context(Server(place, *durable, *Cluster.settings()[: 2 * clustered]))
+            for place in places[: 1 + clustered]
+        ]
+        server, cluster = servers[0], clustered and Cluster(servers)
+        kinds = (*FAULTS, *["reshard"] * 3 * clustered)
         workers = [
             stack.enter_context(WorkerProcess(place, server.url, module=worker_module)).serving()
-            for place in places[1:]
+            for place in places[2:]
         ]
         turn = threading.Barrier(3, timeout=180)
         with ThreadPoolExecutor(2) as threads:
@@ -118,12 +128,8 @@ def run(directory, faults, events, seed, worker_module="workers.nb_worker"):
             ]
             for number in range(faults):
                 turn.wait()
-                inflict(
-                    FAULTS[number] if number < len(FAULTS) else chance.choice(FAULTS),
-                    server,
-                    workers,
-                    chance,
-                )
+                fault = kinds[number] if number < len(kinds) else chance.choice(kinds)
+                inflict(fault, servers, cluster, workers, chance)
                 for worker in workers:  # One that starts while Redis is down exits, as it should.
                     if worker.process.poll() is not None:
                         assert (
@@ -152,16 +158,17 @@ def run(directory, faults, events, seed, worker_module="workers.nb_worker"):
             "events were lost or doubled"
         )
         time.sleep(3)  # Until every pause has ended.
-        check_each_replica(workers, client, model_of_log(places[0]))
+        check_each_replica(workers, client, model_of_log(places[:2]))
         assert not any("Traceback" in worker.log for worker in workers)
         return status
 
 
 if __name__ == "__main__":
     faults, events, seed = map(int, sys.argv[1:])
-    with tempfile.TemporaryDirectory() as scratch:
-        status = run(scratch, faults, events, seed)
-    print(
-        f"{faults} faults: {status['learned']:,} learned, {status['lost']} lost,"
-        f" {status['duplicates']} retries dropped, 3 replicas equal"
-    )
+    for clustered, share in ((False, 1), (True, 5)):
+        with tempfile.TemporaryDirectory() as scratch:
+            status = run(scratch, faults // share, events // share, seed, clustered=clustered)
+        print(
+            f"{faults // share} faults{' on a Cluster' * clustered}: {status['learned']:,} learned,"
+            f" {status['lost']} lost, {status['duplicates']} retries dropped, 3 replicas equal"
+        )

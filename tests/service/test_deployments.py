@@ -6,11 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from streamnb import AsyncClient, InvalidConfig, RedisRefused, RedisUnavailable
-from streamnb.client.catalog import model_names
+from streamnb import AsyncClient, InvalidConfig, NoWorker, RedisRefused, RedisUnavailable
 from streamnb.service.embedded import free_port
+from streamnb.service.host import Host
+from streamnb.wire.catalog import model_names
 from streamnb.wire.keys import Keys
-from tests.rows import assert_same_bits, learned, mixed_rows, split
+from tests.rows import (
+    FIXTURES,
+    assert_same_bits,
+    assert_same_statistics,
+    learned,
+    mixed_rows,
+    split,
+)
 from tests.servers import eventually
 
 ROWS, SECRET = mixed_rows(60), "s3cr3t-w0rd"
@@ -133,70 +141,48 @@ def test_tls(start_server, check_main_job, connect, tmp_path):
         connect(f"rediss://127.0.0.1:{port}").status()
 
 
-def test_sentinel_failover(start_server, check_main_job, connect):
-    primary = start_server(password=SECRET)
-    replica = start_server(
-        f"replicaof 127.0.0.1 {primary.port}", f"masterauth {SECRET}", password=SECRET
-    )
-    eventually(lambda: replica.redis.info("replication")["master_link_status"] == "up")
-    settings = (
-        f"monitor main 127.0.0.1 {primary.port} 1",
-        "down-after-milliseconds main 500",
-        f"auth-pass main {SECRET}",
-        "failover-timeout main 2000",
-    )
-    sentinel = start_server(
-        *(f"sentinel {each}" for each in settings), sentinel=True, password="other"
-    )
-    sentinels = f"127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}"
-    url = f"redis+sentinel://:{SECRET}@{sentinels}/main/0?sentinel_password=other"
-    check_main_job(url)
-    eventually(lambda: sentinel.redis.sentinel_slaves("main"))
-    primary.redis.set("barrier", 1)
-    assert primary.redis.wait(1, 5000) == 1
-    primary.kill()
-    client = connect(url, timeout=30)
-    client.learn_many(*split(ROWS))
-    assert_same_bits(client.snapshot(), learned(ROWS * 2))
+def test_the_application_user_may_pick_a_database_and_is_told_that_no_worker_runs(server, connect):
+    rules = DOCUMENTED_ACL["application"].replace("PASSWORD", SECRET)
+    server.redis.execute_command("ACL SETUSER application", *rules.split())
+    client = connect(f"redis://application:{SECRET}@127.0.0.1:{server.port}/3", timeout=0.1)
+    with pytest.raises(NoWorker):
+        client.predict({})
+    with pytest.raises(NoWorker):
+        client.wait(client.learn({}, "a"))
 
 
-def test_a_cluster_spreads_models_and_follows_one_that_moves(start_server, start_worker, connect):
-    ports = [free_port() for _ in range(3)]
-    nodes = [start_server("cluster-enabled yes", f"cluster-port {port}") for port in ports]
-    for epoch, node in enumerate(nodes, 1):  # While epochs collide, Redis can drop a moved slot.
-        node.redis.execute_command("CLUSTER", "SET-CONFIG-EPOCH", epoch)
-    for node, port, slots in zip(
-        nodes, ports, ((0, 5460), (5461, 10922), (10923, 16383)), strict=True
-    ):
-        node.redis.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
-        nodes[0].redis.execute_command("CLUSTER", "MEET", "127.0.0.1", node.port, port)
-    eventually(
-        lambda: all(
-            b"cluster_state:ok" in node.redis.execute_command("CLUSTER", "INFO") for node in nodes
-        )
-    )
-    url, names = nodes[0].url, list("abcdef")
-    start_worker(url, *names)
-    clients = [connect(url, name) for name in names]
-    for client in clients:
-        client.learn_many(*split(ROWS))
-        client.predict(ROWS[0][0], id="t")
-    assert all(node.redis.dbsize() for node in nodes)
-    assert model_names(url) == names
+def test_too_many_clients_is_called_that(start_server, connect):
+    server = start_server("maxclients 1")
+    with pytest.raises(RedisUnavailable, match="raise maxclients"):
+        connect(server.url, timeout=0.1).predict({})
 
-    slot = nodes[0].redis.execute_command("CLUSTER", "KEYSLOT", "a")
-    source = next(node for node in nodes if node.redis.keys("snb:{a}:*"))
-    target = next(node for node in nodes if node is not source)
-    ids = {node: node.redis.execute_command("CLUSTER", "MYID") for node in nodes}
-    target.redis.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", ids[source])
-    source.redis.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", ids[target])
-    while keys := source.redis.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 100):
-        source.redis.migrate("127.0.0.1", target.port, keys, 0, 5000)
-    for node in (target, *nodes):
-        node.redis.execute_command("CLUSTER", "SETSLOT", slot, "NODE", ids[target])
-    for client in clients:
-        client.label("t", "a")
-        assert_same_bits(client.snapshot(), learned([*ROWS, (ROWS[0][0], "a")]))
+
+def test_a_redis_that_is_too_old_is_refused_at_the_start(server, start_worker, monkeypatch):
+    monkeypatch.setattr(Host, "_info", lambda *_: {"redis_version": "6.2.14"})
+    with pytest.raises(RedisRefused, match=r"6\.2\.14; streamnb needs 7\.0"):
+        start_worker(server.url)
+
+
+def test_a_redis_that_the_first_release_wrote_is_taken_over_whole(server, start_worker, connect):
+    server.kill()
+    shutil.copy(FIXTURES / "format-1.rdb", server.directory / "dump.rdb")
+    server.start()
+    start_worker(server.url)
+    client = connect(server.url)
+    eventually(lambda: client.status()["labelled"] == 2)
+    client.label("t40", ROWS[40][1])
+    client.predict(ROWS[42][0], id="t42")
+    client.learn(*ROWS[0], id=0)
+    assert_same_statistics(client.snapshot(), learned(ROWS))
+    status = client.status()
+    assert [status[name] for name in ("duplicates", "corrected", "dead_letters", "lost")] == [
+        1,
+        1,
+        1,
+        0,
+    ]
+    assert status["prediction_bytes"] > 1000
+    assert client.snapshot(client.snapshots()[-1]["id"]).class_counts == {"gone": 1}
 
 
 def test_without_redis_the_error_says_how_to_start_one(connect):

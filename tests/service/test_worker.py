@@ -15,7 +15,7 @@ from streamnb.model import statistics
 from streamnb.service.embedded import worker_thread
 from streamnb.service.reader import Reader
 from streamnb.wire.address import Address
-from streamnb.wire.channel import Channel
+from streamnb.wire.channel import OwnChannel
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Link
 from tests.rows import FIXTURES, assert_same_bits, learned, mixed_rows, split
@@ -304,7 +304,7 @@ def test_a_deleted_model_stays_deleted_and_leaves_no_keys(url, connect, start_wo
     client.label("early", "a")
     client.reset()
     assert client.delete()
-    eventually(lambda: worker.replicas[0].reader.state is None)
+    eventually(lambda: worker.replicas["default"].reader.state is None)
     assert raw.keys() == [KEYS.key("deleted")]
     assert client.predict({}, after=client.learn({}, "fresh")).proba == {"fresh": 1}
 
@@ -323,8 +323,8 @@ def test_replicas_agree_and_answer_each_request_once(url, connect, start_worker,
             rows[: i + 1]
         ).predict_proba_one(x)
     client.wait(client.learn({"x": 1e200}, "a"))
-    assert sum(each.replicas[0].answerer.counts["answered"] for each in workers) == 60
-    assert all(each.replicas[0].answerer.counts["answered"] for each in workers)
+    assert sum(each.replicas["default"].answerer.counts["answered"] for each in workers) == 60
+    assert all(each.replicas["default"].answerer.counts["answered"] for each in workers)
     eventually(lambda: all(each["backlog"] == 0 for each in client.status()["workers"]))
     assert (raw.xlen(KEYS.dead), raw.keys("*replies*")) == (1, [])
 
@@ -363,7 +363,7 @@ def test_a_reader_follows_the_log_as_a_user_who_may_not_write(server, start_work
     server.redis.execute_command("ACL SETUSER reader on >secret ~* +@read +eval +time")
     address = Address(server.url.replace("//", "//reader:secret@"))
     with selectors.DefaultSelector() as selector, contextlib.closing(Link(address)) as link:
-        reader = Reader(Keys("default"), link, Channel(address, selector))
+        reader = Reader(Keys("default"), link, OwnChannel(address, 0, selector))
         reader.load(reader.facts(None))
         connect(server.url).learn_many(*split(rows := mixed_rows(50)))
         for _ in range(20):

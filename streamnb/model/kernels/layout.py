@@ -57,7 +57,9 @@ MOMENT_NAMES = (
 MOMENTS = np.dtype([(name, "f8", (LANES,)) for name in MOMENT_NAMES], align=True)
 FIT = record(integers="era changed textbook")
 """Four lanes' curves. `changed` is 0 if they are fresh, class + 1 if one is stale, else -1."""
-FIELD = record(floats="sentences", integers="is_text may_become_text distinct overflow")
+FIELD = record(
+    floats="sentences", integers="is_text may_become_text becomes_text distinct overflow"
+)
 """`sentences` is the weight of its values that are sentences, if it may become text."""
 # Four classes' curves for one lane. Sharpness is 1 / sd, or 0 if the lane has never varied.
 CURVES = np.dtype(

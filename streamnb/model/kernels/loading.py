@@ -8,7 +8,7 @@ from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, 
 from streamnb.model.kernels.native.jit import inlined, int64, kernel
 from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
 from streamnb.model.kernels.state import Scratch, State, Vocabulary
-from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, look_up
+from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, look_up, model_bytes
 
 _HEADER_BYTES, _NUMBER_BYTES, _STRING_BYTES = HEADER.itemsize, NUMBER.itemsize, STRING.itemsize
 _IN_WORDS = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)])
@@ -155,18 +155,42 @@ def assign_owners(contributions: Array, row: LoadedRow, classes: int) -> int:
     return owners
 
 
-@inlined
-def has_room(v: Vocabulary, s: Record, row: LoadedRow) -> bool:
-    """Whether the row's new values fit. If not, `s` says how much they need."""
+@kernel
+def _distinct_unseen(seen: Array, cells: Array) -> tuple[int, int]:
+    """How many different new values there are, and their bytes."""
     slots = size = 0
+    places = 2 * len(cells) + 1
+    part(seen, 0, places).fill(0)
+    for i in range(len(cells)):
+        cell = cells[i]
+        at = (cell.hash & (2**62 - 1)) % places
+        while cell.slot < 0 and seen[at] and cells[seen[at] - 1].hash != cell.hash:
+            at = (at + 1) % places
+        if cell.slot < 0 and not seen[at]:
+            seen[at], slots, size = i + 1, slots + 1, size + cell.stop - cell.start
+    return slots, size
+
+
+@inlined
+def has_room(state: State, s: Record, row: LoadedRow, classes: int) -> bool:
+    """Whether those of the row's new values fit that the limits let in. If not, `s` says how much
+    they need."""
+    v, slots, size = state.vocabulary, 0, 0
     for cell in row.cells:
         if cell.slot < 0:
             slots += 1
             size += cell.stop - cell.start
     if s.slots + slots <= len(v.values) and s.text_used + size <= len(v.text):
         return True
-    s.need_slots, s.need_bytes = slots, size
-    return False
+    slots, size = _distinct_unseen(state.scratch.seen, row.cells)
+    now = model_bytes(s.weighted, classes, s.lanes, s.fields, s.live_slots, s.live_bytes)
+    each = model_bytes(s.weighted, classes, s.lanes, s.fields, s.live_slots + 1, s.live_bytes) - now
+    left = max(s.max_bytes - s.kept_budget - now, 0)
+    s.need_slots = min(slots, left // each, s.max_values * len(row.spans))
+    s.need_bytes = min(size, left)
+    return bool(
+        s.slots + s.need_slots <= len(v.values) and s.text_used + s.need_bytes <= len(v.text)
+    )
 
 
 @kernel

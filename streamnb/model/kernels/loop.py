@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.model.kernels import loading
 from streamnb.model.kernels.counting import count_values, would_become_text
 from streamnb.model.kernels.fading import scale_at, tick
-from streamnb.model.kernels.layout import BERNOULLI, LEARN, Record, Scores, Table
+from streamnb.model.kernels.layout import BERNOULLI, LEARN, PREDICT, Record, Scores, Table
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.moments import add_numbers
 from streamnb.model.kernels.native.jit import entry, inlined
@@ -17,7 +17,7 @@ from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import is_sentence, model_bytes
 
 NEEDS_ROOM, TOO_LARGE, BECOMES_TEXT = -1, -2, -3
-"""What stops the loop. The last has the field taken from it."""
+"""What stops the loop."""
 
 Visit = Callable[[State, Record, LoadedRow, int, Scores], None]
 Loop = Callable[[State, Table, Scores, int, int, bytes | bytearray, int], int]
@@ -66,8 +66,8 @@ def finish_row(state: State, s: Record, row: LoadedRow, w: float) -> None:
 
 
 @inlined
-def _field_to_become_text(state: State, s: Record, row: LoadedRow) -> int:
-    v = state.vocabulary
+def _mark_new_texts(state: State, s: Record, row: LoadedRow) -> bool:
+    v, found = state.vocabulary, False
     for span in row.spans:
         if v.fields[span.field].may_become_text and not span.is_list:
             cell, text = row.cells[span.first], array_at(span.text, span.text_size, np.uint8)
@@ -76,8 +76,8 @@ def _field_to_become_text(state: State, s: Record, row: LoadedRow) -> int:
                 if cell.slot >= 0
                 else is_sentence(part(text, cell.start, cell.stop))
             ) and would_become_text(state, span.field, row.weight * scale_at(s, s.clock + 1)):
-                return int(span.field)
-    return -1
+                v.fields[span.field].becomes_text = found = True
+    return found
 
 
 @inlined
@@ -88,11 +88,10 @@ def _obstacle(state: State, s: Record, row: LoadedRow) -> int:
         s.need_bytes = model_bytes(s.weighted, classes, lanes, fields, s.live_slots, s.live_bytes)
         if s.need_bytes > s.max_bytes:
             return TOO_LARGE
-    field = _field_to_become_text(state, s, row)
-    if field >= 0:
-        return BECOMES_TEXT - field
+    if _mark_new_texts(state, s, row):
+        return BECOMES_TEXT
     s.need_classes, s.need_slots, s.need_bytes = classes, 0, 0
-    fits = not row.has_unseen or loading.has_room(state.vocabulary, s, row)
+    fits = not row.has_unseen or loading.has_room(state, s, row, classes)
     return 0 if fits and classes <= len(state.class_weights) else NEEDS_ROOM
 
 
@@ -122,7 +121,8 @@ def compile_loop(name: str, visit: Visit) -> Loop:
         """Go through the records if there are any, or else the table. Gives the number of classes
         with any weight, or what stopped it at `s.row`, which is then untouched.
 
-        A learned record's weight is set to 0, so that no later call can learn it again.
+        A learned record's weight is set to 0, so that no later call can learn it again. One
+        without a label is only scored.
         """
         s, offset = state.scalars[0], 0
         s.row, s.notes = start, s.notes if start else 0
@@ -139,13 +139,14 @@ def compile_loop(name: str, visit: Visit) -> Loop:
                 row = loading.read_record(state, address_of(records) + offset - header.size)
             else:
                 row = loading.read_table_row(state, table, s.row)
-            obstacle = _obstacle(state, s, row) if steps & LEARN else 0
+            own_steps = steps if row.label >= 0 else PREDICT
+            obstacle = _obstacle(state, s, row) if own_steps & LEARN else 0
             if obstacle:
                 return obstacle
             if len(out.unseen):
                 s.row_spans = len(row.spans)
                 _note_unseen(s, row, out)
-            visit(state, s, row, steps, out)
+            visit(state, s, row, own_steps, out)
             if steps & LEARN and len(records):
                 header.weight = 0.0
             s.row += 1

@@ -107,6 +107,7 @@ class Scratch:
         self.numbers, self.lanes = np.zeros(cells), np.zeros(cells, np.int32)
         self.cells = np.zeros(cells, layout.CELL)  # Its categories and words.
         self.spans = np.zeros(cells, layout.SPAN)  # Which cells belong to which field.
+        self.seen = np.zeros(2 * cells + 1, np.int32)  # A hash table of its new values.
         self.vectors = for_quads(4, whole_quads(room.classes))
         known = min(cells, room.lanes + room.fields) + min(cells, room.slots)
         self.contributions = np.zeros((layout.FIRST_NUMBER + known, room.classes))

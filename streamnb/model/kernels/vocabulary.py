@@ -178,7 +178,9 @@ def admit(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     """Insert a value if the limits allow. Otherwise count it as overflow and give -1."""
     text_bytes = s.live_bytes + key.stop - key.start
     size = model_bytes(s.weighted, s.classes, s.lanes, s.fields, s.live_slots + 1, text_bytes)
-    if v.fields[field].distinct >= s.max_values or size > s.max_bytes - s.kept_budget:
+    # Two new values with one hash were given room for one.
+    fits = s.slots < len(v.values) and s.text_used + key.stop - key.start <= len(v.text)
+    if v.fields[field].distinct >= s.max_values or size > s.max_bytes - s.kept_budget or not fits:
         v.fields[field].overflow += 1
         return -1
     return insert(v, s, field, text, key)

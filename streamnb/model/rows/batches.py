@@ -31,8 +31,8 @@ class Encoded(NamedTuple):
     rows: int
     text_bytes: int
     """No more values than this can be new, nor more bytes of them."""
-    rest: Callable[[int, int], "Encoded"]
-    """The rows from some number on, now that a field has become text."""
+    rest: Callable[[int, set[int]], "Encoded"]
+    """The rows from some number on, now that some fields have become text."""
     skipped: Iterable[tuple[int, str, str]] = ()
     """The rows and names of values that were not encoded, and why."""
 
@@ -42,8 +42,8 @@ def from_records(records: list[bytes]) -> Encoded:
         some = records[start : start + _RECORDS_PER_PART]
         return Part(len(some), NO_TABLE, bytearray().join(some), lambda: _labels_of(some))
 
-    def rest(start: int, field: int) -> Encoded:
-        return from_records([with_text(record, field) for record in records[start:]])
+    def rest(start: int, fields: set[int]) -> Encoded:
+        return from_records([with_text(record, fields) for record in records[start:]])
 
     parts = map(part, range(0, len(records), _RECORDS_PER_PART))
     return Encoded(parts, len(records), sum(map(len, records)), rest)
@@ -59,7 +59,7 @@ def _from_table(
 ) -> Encoded:
     """The columns are the labels and the weights, if it is to be learned."""
 
-    def rest(start: int, _: int) -> Encoded:
+    def rest(start: int, _: set[int]) -> Encoded:
         return to_learn(
             encoder, *(each and each[start:] for each in (frames.as_table(batch), *columns))
         )

@@ -239,8 +239,8 @@ def unlearned(queue: bytearray) -> list[bytes]:
     return records
 
 
-def with_text(record: bytes, field: int) -> bytes:
-    """The record as it would be had that categorical field been text."""
+def with_text(record: bytes, fields: set[int]) -> bytes:
+    """The record as it would be had those categorical fields been text."""
     weight, label, count, *_ = _HEADER.unpack_from(record)
     at = _HEADER.size + count * _NUMBER.size
     numbers = {lane: value for value, lane in _NUMBER.iter_unpack(record[_HEADER.size : at])}
@@ -251,6 +251,6 @@ def with_text(record: bytes, field: int) -> bytes:
         found.setdefault(place, []).append((record[at : at + length].decode(), amount))
         at += length + -length % 8
     strings: dict[int, Strings] = dict(found)
-    if field in found:
+    for field in found.keys() & fields:
         strings[field] = spaced(" ".join(text for text, _ in found[field])) or " "
     return _record(label, weight, numbers, strings)

@@ -1,4 +1,4 @@
--- Starts every script. The other keys share the Cluster slot of the one that is declared.
+-- Starts every script. Each key that a script names as below is declared with it.
 local call, meta = redis.call, KEYS[1]
 local prefix = meta:sub(1, -5)
 local events = prefix .. 'events'

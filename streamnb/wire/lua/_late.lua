@@ -3,7 +3,24 @@ local predictions, labelled, early = prefix .. 'predictions', prefix .. 'labelle
 local waiting_since, labelled_since = prefix .. 'waiting_since', prefix .. 'labelled_since'
 local early_since = prefix .. 'early_since'
 
+local function cost(id, record) -- About what Redis needs for it, with its index and a label.
+  return record and math.floor(1.15 * #record) + 3 * #id + 250 or 0
+end
+
+-- Adds to the count of the bytes that predictions take, and gives it.
+local function account(bytes)
+  if call('HEXISTS', meta, 'remembered') == 0 then -- Some may be older than the count.
+    for _, since in ipairs({waiting_since, labelled_since}) do
+      local sample, share = call('ZRANGE', since, 0, 99), call('ZCARD', since)
+      for _, id in ipairs(sample) do bytes = bytes + cost(id, call('HGET', predictions, id)) * share / #sample end
+    end
+  end
+  return call('HINCRBY', meta, 'remembered', whole(bytes))
+end
+
 local function erase(id)
+  local record = call('HGET', predictions, id)
+  if record then account(-cost(id, record)) end
   for _, key in ipairs({predictions, labelled, early}) do call('HDEL', key, id) end
   for _, key in ipairs({waiting_since, labelled_since, early_since}) do call('ZREM', key, id) end
 end

@@ -4,11 +4,13 @@ local function log_info()
   if call('EXISTS', events) == 0 then return log end
   local names = {['entries-added'] = 'added', length = 'length',
     ['max-deleted-entry-id'] = 'deleted', ['last-generated-id'] = 'last'}
-  local info = call('XINFO', 'STREAM', events)
+  local info, has_count = call('XINFO', 'STREAM', events), false
   for i = 1, #info, 2 do
     if names[info[i]] then log[names[info[i]]] = info[i + 1] end
+    has_count = has_count or info[i] == 'entries-added'
     if info[i] == 'first-entry' and info[i + 1] then log.first = info[i + 1][1] end
   end
+  if not has_count then error({err = 'ERR streamnb needs Redis 7.0 or newer, or Valkey'}) end
   return log
 end
 

@@ -1,4 +1,5 @@
--- Removes the keys named in the arguments, and leaves a mark that stops workers writing back.
+-- Removes the keys named in the arguments, which are declared too,
+-- and leaves a mark that stops workers writing back.
 -- include _clock
 local origin, removed = tonumber(call('HGET', meta, 'origin') or 0), 0
 for _, name in ipairs(ARGV) do removed = removed + call('UNLINK', prefix .. name) end

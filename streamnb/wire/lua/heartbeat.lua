@@ -1,9 +1,11 @@
 -- Shows that a worker lives, and clears away those that do not.
--- Arguments: lineage, group, worker, its report, the dead workers.
--- include _owned
+-- Arguments: lineage ('' from one that has no model), group, worker, its report, the dead workers.
+if ARGV[1] ~= '' and call('HGET', meta, 'lineage') ~= ARGV[1] then return 0 end
+-- include _when_full
 local workers, requests, group = prefix .. 'workers', prefix .. 'requests', ARGV[2]
 call('HSET', workers, ARGV[3], ARGV[4])
 for i = 5, #ARGV do call('HDEL', workers, ARGV[i]) end
+if ARGV[1] == '' then return 1 end
 redis.pcall('XGROUP', 'CREATE', requests, group, '0', 'MKSTREAM')
 for _, flat in ipairs(call('XINFO', 'CONSUMERS', requests, group)) do
   local consumer = {}

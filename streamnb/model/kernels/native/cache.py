@@ -57,7 +57,8 @@ class Cache(caching.NullCache):
         tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
         checks_bounds = vars(numba.config)["BOUNDSCHECK"]
         key = repr((signature, tools, checks_bounds, codegen.magic_tuple())).encode()
-        digest = hashlib.sha256(key + Path(inspect.getfile(function)).read_bytes())
+        beside = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
+        digest = hashlib.sha256(key + b"".join(source.read_bytes() for source in beside))
         return _directory() / f"{function.__name__}-{digest.hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:

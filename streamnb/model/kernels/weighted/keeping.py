@@ -153,7 +153,7 @@ def load_kept(state: State, s: Record, row: Record) -> LoadedRow:
 @inlined
 def _is_same(state: State, kept: Record, row: LoadedRow) -> bool:
     """Whether the row has every item that is left of the kept one, and no other number."""
-    k, numbers = state.kept, 0
+    k, numbers, at = state.kept, 0, 0
     for i in range(kept.start, kept.start + kept.length):
         place, found = k.places[i], False
         if place < 0:
@@ -161,8 +161,13 @@ def _is_same(state: State, kept: Record, row: LoadedRow) -> bool:
             found, numbers = found and row.numbers[numbers] == k.values[i], numbers + 1
         elif place == NOWHERE or state.vocabulary.values[place].field < 0:
             continue
-        for cell in row.cells[: 0 if place < 0 else len(row.cells)]:
-            found |= cell.slot == place
+        else:  # Where the value most likely is: where a text has it, or after the one before.
+            noted = state.vocabulary.values[place].cell
+            at = noted if noted < len(row.cells) and row.cells[noted].slot == place else at
+            for _ in range(len(row.cells)):
+                found, at = row.cells[at].slot == place, (at + 1) % len(row.cells)
+                if found:
+                    break
         if not found:
             return False
     return numbers == len(row.lanes)

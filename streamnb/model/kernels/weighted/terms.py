@@ -79,11 +79,11 @@ def start_like_plain(terms: Array, lanes: int, categories: Any) -> None:
     terms[_weight_of(2 * categories + 1, _COARSE), 0] = 1 - scale * _CATEGORY_START
 
 
-def forget_field(terms: Array, pairs: Array, field: int) -> None:
+def forget_fields(terms: Array, pairs: Array, fields: Array) -> None:
     """What was learned about a field's categories does not hold for its words."""
-    feature = 2 * field + 1
-    terms[_weight_of(feature, 0) : _weight_of(feature + 1, 0)] = 0
-    pairs[(pairs[:, :2] == feature).any(axis=1)] = 0
+    features = 2 * fields + 1
+    terms[PAIRS:].reshape(-1, layout.TERMS_PER_FEATURE, 2)[features] = 0
+    pairs[np.isin(pairs[:, :2], features).any(axis=1)] = 0
 
 
 @inlined
