@@ -66,7 +66,6 @@ def main():
                 firsts.append(time.perf_counter() - start)
         askers = asker(single_url, ["default"]), asker(url, names[:1]), asker(url, names)
         alone, *times = median_round_trips(rows, *askers)
-        connections = len(connection.client_list()) - 3
         for name in names:
             poll(
                 lambda name=name: (
@@ -77,6 +76,7 @@ def main():
             )
         time.sleep(45)
         ours, theirs = idle_shares(process, connection)
+        connections = len(connection.client_list()) - 3  # Less this benchmark's own.
         heading(f"One worker with {MODELS:,} models of 200 reference rows", "Figure", "Value")
         line("Connections", connections)
         line("Share of a core when idle: the worker, and Redis", f"{ours:.1%}, {theirs:.1%}")

@@ -68,8 +68,7 @@ def assert_same_bits(ours, theirs):
         b["model"]["labels"],
         b["model"]["features"],
     )
-    assert arrays_a.keys() == arrays_b.keys()
-    for name in arrays_a.keys() - {"provenance"}:
+    for name in (arrays_a.keys() | arrays_b.keys()) - {"provenance", "worker.ids"}:
         assert arrays_a[name].tobytes() == arrays_b[name].tobytes(), name
 
 

@@ -29,7 +29,15 @@ from streamnb.errors import StreamNBError
 
 app = group("A naive Bayes classifier that learns live from a Redis stream. Try `streamnb demo`.")
 for command in (
-    *(demo.demo, worker.worker, feed.feed, predict.predict, label.label, label.forget),
+    *(
+        demo.demo,
+        worker.worker,
+        feed.feed,
+        predict.predict,
+        label.label,
+        label.forget,
+        label.lookup,
+    ),
     *(status.status, health.health, init.init, evaluate.evaluate, crosscheck.crosscheck),
 ):
     app.command()(command)

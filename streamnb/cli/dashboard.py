@@ -4,25 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from streamnb.cli.terminal import clock_time, counted, listed, table
-from streamnb.evaluate.figures import decimal, percent
+from streamnb.evaluate.figures import lines, percent, worst_first
 from streamnb.model.values import printable
 
 Status = dict[str, Any]
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CLASSES_SHOWN = 20
-_METRICS = (
-    ("accuracy", "accuracy", percent),
-    ("  majority class", "majority_accuracy", percent),
-    ("  previous label", "previous_accuracy", percent),
-    ("log loss", "log_loss", decimal),
-    ("calibration error", "calibration_error", decimal),
-    ("rows scored", "scored", "{:,}".format),
-)
+_WARNINGS_SHOWN = 5
 
 
 def _rate(status: Status, what: str, combine: Any) -> float:
@@ -62,6 +55,8 @@ def _alerts(status: Status) -> Iterator[str]:
     if left_out := status["left_out"]:
         features = listed(f"{name} ({count:,})" for name, count in left_out.items())
         yield f"Values that could not be used were left out of: {features}."
+    for warning in (status["inputs"] or {}).get("warnings", [])[:_WARNINGS_SHOWN]:
+        yield f"Recent requests: {warning['text']}."
     for drift in status["drifts"][-1:]:
         yield f"Drift: the error rate rose at {clock_time(drift['time'])}."
 
@@ -77,6 +72,14 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
         "workers",
         f"{len(status['workers'])} alive, {_rate(status, 'answered', sum):,.0f} requests/s",
     )
+    if inputs := status["inputs"]:
+        shares = [*inputs["answers"].items()][:3] + [("none", inputs["abstained"])] * bool(
+            inputs["abstained"]
+        )
+        answers = ", ".join(f"{name} {share:.1%}" for name, share in shares)
+        yield "answers", f"{answers}, of the latest {inputs['rows']:,}"
+    if status["unlearned"]:
+        yield "taken back", counted(status["unlearned"], "row")
     late = "waiting_predictions", "waiting_labels", "labelled", "corrected", "forgotten", "expired"
     if any(status[name] for name in late):
         yield "late labels", some(*(name for name in late if status[name]))
@@ -87,13 +90,14 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
     yield "model", f"{_size(status['model_bytes'])}, {counted(len(status['features']), 'feature')}"
 
 
-def _class_rows(status: Status, most: int) -> Iterator[list[str]]:
+def _class_rows(status: Status, most: int, by_score: bool) -> Iterator[list[str]]:
     counts, scores = (
         status["class_counts"],
         status["metrics"]["overall"]["classes"] if status["metrics"] else {},
     )
     yield ["class", "count", "precision", "recall"]
-    for name in sorted(counts, key=lambda name: -counts[name])[:most]:
+    worst = [name for name in worst_first(scores) if name in counts] * by_score
+    for name in list(dict.fromkeys(worst + sorted(counts, key=lambda name: -counts[name])))[:most]:
         shares = (percent(scores.get(name, {}).get(key)) for key in ("precision", "recall"))
         yield [name, f"{counts[name]:,.0f}", *shares]
     if len(counts) > most:
@@ -116,6 +120,8 @@ class Dashboard:
         self, status: Status, width: int, height: int | None = None, trouble: str | None = None
     ) -> Group:
         parts: list[RenderableType] = [Text(f"Model {status['model']}", "bold")]
+        if height is not None:
+            parts[0].append("  worst classes first; q quits", "not bold dim")  # type: ignore[union-attr]
         parts += [
             Text(printable(alert), "yellow") for alert in filter(None, [trouble, *_alerts(status)])
         ]
@@ -128,14 +134,20 @@ class Dashboard:
             )
             parts += ["", table(trends, left=3, header=False)]
         if (metrics := status["metrics"]) and metrics["overall"]["scored"]:
+            shown = [
+                *lines(metrics["overall"]),
+                ("rows scored", lambda each: f"{each['scored']:,}"),
+            ]
             rows = (
-                [title, *(show(metrics[window][key]) for window in ("overall", "recent"))]
-                for title, key, show in _METRICS
+                [title, *(show(metrics[each]) for each in ("overall", "recent"))]
+                for title, show in shown
             )
             parts += ["", table([["", "overall", "recent"], *rows])]
-        most = _CLASSES_SHOWN if height is None else max(height - len(parts) - 20, 2)
+        most = _CLASSES_SHOWN
+        if height is not None:
+            most = max(height - len(Console(width=width).render_lines(Group(*parts))) - 3, 2)
         if status["class_counts"]:
-            classes = table(_class_rows(status, most))
+            classes = table(_class_rows(status, most, by_score=height is not None))
             classes.columns[0].no_wrap, classes.columns[0].overflow = True, "ellipsis"
             classes.columns[0].max_width = max(width - 33, 6)
             parts += ["", classes]

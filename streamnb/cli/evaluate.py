@@ -1,5 +1,6 @@
 """`streamnb evaluate`"""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,9 @@ import typer
 from streamnb.cli.options import AsJson, ConfigFile, File, with_reading
 from streamnb.cli.terminal import console, counted, file_progress, print_json, say, table
 from streamnb.errors import InvalidConfig
+from streamnb.evaluate.figures import cut_table
 from streamnb.files.reading import Known, Reading
+from streamnb.model.values import printable
 
 _SORTED = (
     "the rows are sorted by label, or come in long runs of one, so these scores say nothing about"
@@ -23,7 +26,7 @@ def evaluate(
     weighted: Annotated[
         bool,
         typer.Option(
-            "--weighted", help="Make the weighted model the one that --json and --save give."
+            "--weighted", help="Make the weighted model the one that is shown in full and saved."
         ),
     ] = False,
     as_json: AsJson = False,
@@ -33,6 +36,15 @@ def evaluate(
     delay: Annotated[
         int, typer.Option(min=0, metavar="ROWS", help="Each label comes this many rows late.")
     ] = 0,
+    time: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="When each row happened.")
+    ] = None,
+    labelled_at: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="When its label became known.")
+    ] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write each row's answer.")
+    ] = None,
     shuffle: Annotated[
         bool, typer.Option("--shuffle", help="Take the rows in a random order, from memory.")
     ] = False,
@@ -47,19 +59,30 @@ def evaluate(
     from streamnb.files.shuffling import shuffled
     from streamnb.model.container import write_atomically
 
+    if time or labelled_at:
+        if not (time and labelled_at) or delay or shuffle:
+            raise InvalidConfig(
+                "--time and --labelled-at go together, without --delay or --shuffle"
+            )
+        reading = dataclasses.replace(reading, times=(time, labelled_at))
     settings = ModelConfig.read(config) if config else ModelConfig()
     chosen = "weighted" if weighted or settings.weighted else "plain"
     names = [chosen] if as_json and not report else ["plain", "weighted"]
-    for output in filter(None, (report, save)):
+    for output in filter(None, (report, save, predictions)):
         if output.exists() and file != "-" and output.samefile(file):
             raise InvalidConfig(f"{output} is the file being read; write to another")
     with Dataset(file, reading, Known(settings.features, settings.allowed_labels)) as dataset:
+        from streamnb.evaluate.answers import Mistakes, Predictions
         from streamnb.evaluate.backtest import Run, backtest, scoreboard
 
         runs = {
             name: Run(settings.model_copy(update={"weighted": name == "weighted"}), delay)
             for name in names
         }
+        mistakes, answers = Mistakes(), Predictions() if predictions else None
+        runs[chosen].watchers = [mistakes.watch] * bool(report) + (
+            [answers.watch] if answers else []
+        )
         with file_progress("evaluating") as watched:
             chunks = watched(dataset)
             backtest(shuffled(chunks) if shuffle else chunks, list(runs.values()))
@@ -73,10 +96,19 @@ def evaluate(
             f"{counted(runs[chosen].rows, 'row')}, {len(runs[chosen].model.class_counts):,} classes"
         )
         console().print(table(scoreboard(runs)))
+        title, rows = cut_table(runs[chosen].summary())
+        if len(rows) > 2:
+            print(f"\n{printable(title)} ({chosen})")
+            console().print(table(rows, left=0))
+    if answers and predictions:
+        answers.write(predictions)
+        say(f"wrote {predictions}")
     if save:
         runs[chosen].model.save(save)
     if report:
         from streamnb.evaluate.report import report as page
 
-        write_atomically(report, page(Path(dataset.name).name, runs, chosen, remarks).encode())
+        write_atomically(
+            report, page(Path(dataset.name).name, runs, chosen, remarks, mistakes.worst).encode()
+        )
         say(f"wrote {report}")

@@ -6,7 +6,7 @@ import typer
 
 from streamnb.cli.options import Client, File, with_client, with_reading
 from streamnb.cli.terminal import counted, file_progress, progress, say
-from streamnb.errors import NoWorker
+from streamnb.errors import InvalidConfig, NoWorker
 from streamnb.files.reading import Reading
 
 _GRACE_SECONDS = 3
@@ -21,21 +21,33 @@ def feed(
     again: Annotated[
         bool, typer.Option("--again", help="Send rows that were fed before, too.")
     ] = False,
+    unlearn: Annotated[
+        bool, typer.Option("--unlearn", help="Take back the file's rows, which were learned.")
+    ] = False,
 ) -> None:
     """Send a file's rows to be learned, and wait until they are."""
     from streamnb.client import feeding
     from streamnb.files.dataset import Dataset
 
     before = client.status()
+    if unlearn and (before["config"] or {}).get("half_life"):
+        raise InvalidConfig(
+            "under a half-life a row can only be taken back with its age, which a file does not"
+            " tell; restore an earlier snapshot, or let the rows fade"
+        )
     with file_progress("sending") as watched:
         fed = client.perform(
-            feeding.feed, lambda known: Dataset(file, reading, known, live=True), again, watched
+            feeding.feed,
+            lambda known: Dataset(file, reading, known, live=True),
+            again,
+            watched,
+            unlearn,
         )
     for remark in fed.remarks:
         say(remark)
     if fed.skipped:
         say(f"skipped {counted(fed.skipped, 'row')} already fed; --again sends them anew")
-    sent = f"sent {counted(fed.sent, 'row')}"
+    sent = f"sent {counted(fed.sent, 'row')}{' to unlearn' * unlearn}"
     try:
         with progress("learning"):
             client.perform(feeding.wait_for_end, _GRACE_SECONDS)

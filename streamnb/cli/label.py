@@ -1,11 +1,11 @@
-"""`streamnb label`"""
+"""`streamnb label`, `forget` and `lookup`"""
 
 from typing import Annotated
 
 import typer
 
 from streamnb.cli.options import Client, with_client
-from streamnb.cli.terminal import say
+from streamnb.cli.terminal import print_json, say
 from streamnb.errors import InvalidRow
 from streamnb.model.values import shown
 
@@ -15,6 +15,12 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The id that the predictio
 @with_client
 def label(client: Client, id: Id, label: Annotated[str, typer.Argument(metavar="LABEL")]) -> None:
     """Give a remembered prediction its label, or correct the one it has."""
+    _refuse_event(
+        client,
+        id,
+        "only a prediction's can be labelled; take the row back with"
+        " `streamnb feed --unlearn`, and send it anew",
+    )
     if position := client.label(id, label):
         report(client, position, f"labelled {shown(id)} as {shown(label)}")
     else:
@@ -24,10 +30,42 @@ def label(client: Client, id: Id, label: Annotated[str, typer.Argument(metavar="
 @with_client
 def forget(client: Client, id: Id) -> None:
     """Unlearn a remembered prediction and delete its features."""
+    _refuse_event(
+        client,
+        id,
+        "the model keeps no copy of it to forget; give the row to `streamnb feed --unlearn`",
+    )
+    found = client.lookup(id)
     if position := client.forget(id):
         report(client, position, f"forgot {shown(id)}")
+    elif not found:
+        raise InvalidRow(
+            f"{_unknown(id)}, so nothing was unlearned;"
+            " if it was an event's id, give the row to `streamnb feed --unlearn`"
+        )
+    elif client.lookup(id):
+        say("this waits until a worker runs; start one with `streamnb worker`")
     else:
-        say(f"{shown(id)} had not been learned, or waits for a worker to unlearn it")
+        print(f"forgot {shown(id)}, which had no label and so had not been learned")
+
+
+@with_client
+def lookup(client: Client, id: Id) -> None:
+    """Print a remembered prediction: its features, answer, time, position and labels."""
+    if not (found := client.lookup(id)):
+        raise InvalidRow(_unknown(id))
+    print_json(found)
+
+
+def _unknown(id: str) -> str:
+    return f"no prediction with the id {shown(id)} is remembered"
+
+
+def _refuse_event(client: Client, id: str, why: str) -> None:
+    from streamnb.client.learning import is_event
+
+    if not client.lookup(id) and client.perform(is_event, id):
+        raise InvalidRow(f"{shown(id)} is an event's id, and {why}")
 
 
 def report(client: Client, position: str, done: str) -> None:

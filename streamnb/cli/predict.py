@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections import Counter
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -33,22 +35,25 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each feature's share of the answer.")
     ] = False,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the likeliest classes.")
+    ] = None,
 ) -> None:
     """Classify a row or a file, and print one line of JSON for each row."""
     if (row is None) == (file is None) or (file and id):
         raise InvalidConfig("give either one row as JSON, with --id if you like, or --file FILE")
     if file is not None:
-        _predict_file(client, file, reading, after, explain)
+        _predict_file(client, file, reading, after, explain, top)
         return
     try:
         features = json.loads(row or "")
     except (ValueError, RecursionError) as error:
         raise InvalidRow(f"""the row is not JSON like '{{"amount": 12.5}}' ({error})""") from None
-    print_json(client.predict(features, id=id, after=after, explain=explain).to_dict())
+    print_json(client.predict(features, id=id, after=after, explain=explain, top=top).to_dict())
 
 
 def _predict_file(
-    client: Client, file: str, reading: Reading, after: str | None, explain: bool
+    client: Client, file: str, reading: Reading, after: str | None, explain: bool, top: int | None
 ) -> None:
     from streamnb.files.dataset import Dataset
     from streamnb.model.rows.frames import rows_of
@@ -74,6 +79,11 @@ def _predict_file(
                 )
             else:
                 answers = client.predict_many(chunk.rows, after=after)
+            if top:
+                answers = (
+                    replace(each, proba=dict(Counter(each.proba).most_common(top)))
+                    for each in answers
+                )
             numbered = zip(chunk.lines, answers, strict=True)
             print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))
             sys.stdout.flush()

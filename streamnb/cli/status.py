@@ -1,8 +1,11 @@
 """`streamnb status`"""
 
 import contextlib
+import os
+import select
 import sys
 import time
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +20,7 @@ def status(
     client: Client,
     as_json: AsJson = False,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Refresh every second, until Ctrl-C.")
+        bool, typer.Option("--watch", help="Refresh every second, until q or Ctrl-C.")
     ] = False,
 ) -> None:
     """Show what the model has learned, how well it does, and how its workers are."""
@@ -42,6 +45,7 @@ def _watch(client: Client, dashboard: Any) -> None:
     screen, latest = console(), client.status()
     with (
         contextlib.suppress(KeyboardInterrupt),
+        _keys() as pressed,
         Live(console=screen, screen=True, auto_refresh=False) as live,
     ):
         while True:
@@ -53,4 +57,34 @@ def _watch(client: Client, dashboard: Any) -> None:
             live.update(
                 dashboard.render(latest, screen.width, screen.height, trouble), refresh=True
             )
-            time.sleep(1)
+            if "q" in pressed(1).lower():
+                return
+
+
+@contextlib.contextmanager
+def _keys() -> Iterator[Callable[[float], str]]:
+    """A function that waits so many seconds for a key, and gives it."""
+    if sys.platform == "win32" or not sys.stdin.isatty():
+        yield _key_without_terminal
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(sys.stdin)
+    try:
+        tty.setcbreak(sys.stdin)
+        yield lambda seconds: "".join(
+            os.read(each.fileno(), 64).decode(errors="replace") or "q"
+            for each in select.select([sys.stdin], [], [], seconds)[0]
+        )
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+
+
+def _key_without_terminal(seconds: float) -> str:
+    time.sleep(seconds)
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.getwch() if msvcrt.kbhit() else ""
+    return ""

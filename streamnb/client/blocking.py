@@ -41,11 +41,13 @@ class Client:
 
     learn = _method(learning.learn)
     learn_many = _method(learning.learn_many)
+    unlearn = _method(learning.unlearn)
     wait = _method(learning.wait)
     predict = _method(learning.predict)
     predict_many = _method(learning.predict_many)
     label = _method(learning.label)
     forget = _method(learning.forget)
+    lookup = _method(learning.lookup)
     status = _method(managing.status)
     snapshot = _method(managing.snapshot)
     snapshot_bytes = _method(managing.snapshot_bytes)

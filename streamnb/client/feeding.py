@@ -37,13 +37,16 @@ def feed(
     open_file: Opener,
     again: bool,
     watched: Callable[[Dataset], Iterable[Chunk]] = iter,
+    unlearn: bool = False,
 ) -> Steps[Fed]:
     fed = Fed()
     while True:
         known = Known.from_status((yield from status(c)))
         with open_file(known) as dataset:
             try:
-                yield from _Feed(c, dataset, fed, known, open_file).run(watched(dataset), again)
+                yield from _Feed(c, dataset, fed, known, open_file, unlearn).run(
+                    watched(dataset), again
+                )
             except _Overtaken:
                 again = False
                 continue
@@ -62,6 +65,7 @@ class _Feed:
         fed: Fed,
         known: Known,
         open_file: Opener,
+        unlearn: bool,
     ) -> None:
         self.c, self.dataset, self.fed, self.reopen = (
             c,
@@ -70,6 +74,7 @@ class _Feed:
             functools.partial(open_file, known),
         )
         self.live_kinds, self.has_comma = known.kinds, known.decimal_comma
+        self.unlearn = unlearn
         self.ends, self.ends_name = Ends(), ""
         self.file = ""
         """Named by its first row, so that a copy, or the same file grown, is recognised."""
@@ -85,7 +90,7 @@ class _Feed:
                 self.ends.note(chunk)
             chunk = self._past_fed_rows(chunk)
             if len(chunk.rows):
-                yield from self._declare()
+                yield from () if self.unlearn else self._declare()
                 yield from self._send(chunk)
                 yield from self._keep_ends()
         if self.rows < self.done.rows:
@@ -93,7 +98,7 @@ class _Feed:
 
     def _look_up(self, chunk: Chunk, again: bool) -> Steps[None]:
         first = chunk.cut(0, 1)
-        names = first.raw.column_names
+        names = first.raw.column_names + ["to unlearn"] * self.unlearn
         self.file = hashlib.sha256(
             encode([names, self.dataset.label_column]) + first.content()
         ).hexdigest()[:32]
@@ -157,7 +162,7 @@ class _Feed:
 
     def _send(self, chunk: Chunk) -> Steps[None]:
         start = 0
-        for kind, data, rows in event_parts(*chunk[:4]):
+        for kind, data, rows in event_parts(*chunk[:4], self.unlearn):
             reached = str(self._pass(chunk.cut(start, start + rows)))
             position, _ = yield from append_batch(
                 self.c, kind, data, self.file, self.stored, reached

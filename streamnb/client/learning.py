@@ -1,5 +1,6 @@
 """Operations that teach the model and ask it."""
 
+import contextlib
 import time
 from typing import Any
 
@@ -9,7 +10,7 @@ from streamnb.client.answers import Answer, Answers
 from streamnb.client.conversation import Conversation, Steps
 from streamnb.errors import InvalidRow, NoWorker, RequestFailed
 from streamnb.model.values import Row, amount_of, name_of, plain
-from streamnb.wire.encoding import dumps, encode, sendable
+from streamnb.wire.encoding import dumps, encode, loads, sendable
 from streamnb.wire.keys import position_of
 from streamnb.wire.link import Command
 from streamnb.wire.scripts import script
@@ -20,8 +21,19 @@ ROOM_WITHOUT_WORKER = 64 * 2**20
 
 def learn(c: Conversation, x: Row, y: Any, w: float = 1.0, *, id: Any = None) -> Steps[str]:
     """Append one event and give its position. A worker refuses a bad row to the dead letters."""
+    return (yield from _append(c, x, y, w, id))
+
+
+def unlearn(
+    c: Conversation, x: Row, y: Any, w: float = 1.0, *, id: Any = None, age: int | None = None
+) -> Steps[str]:
+    """Take back a row that was learned. One that cannot have been goes to the dead letters."""
+    return (yield from _append(c, x, y, w, id, unlearn=True, age=plain(age)))
+
+
+def _append(c: Conversation, x: Row, y: Any, w: float, id: Any, **more: Any) -> Steps[str]:
     name_of(y, "the label")
-    event = {"features": sendable(x), "label": plain(y)}
+    event = {"features": sendable(x), "label": plain(y), **more}
     if w != 1:
         event["weight"] = amount_of(w, "the weight")
     if id is not None:
@@ -124,7 +136,13 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
 
 
 def predict(
-    c: Conversation, x: Row, *, id: Any = None, after: str | None = None, explain: bool = False
+    c: Conversation,
+    x: Row,
+    *,
+    id: Any = None,
+    after: str | None = None,
+    explain: bool = False,
+    top: int | None = None,
 ) -> Steps[Answer]:
     """Classify a row. `id` remembers it for `label`, and `after` is a position to learn first."""
     request: dict[str, Any] = {"features": sendable(x)}
@@ -132,6 +150,8 @@ def predict(
         request["id"] = name_of(id, "the id")
     if after is not None:
         request["after"] = after
+    if top is not None:
+        request["top"] = plain(top)
     if explain:
         request["explain"] = True
     return Answer.from_reply(msgspec.json.decode((yield from c.request(request))))
@@ -170,6 +190,39 @@ def label(c: Conversation, id: Any, y: Any) -> Steps[str | None]:
 def forget(c: Conversation, id: Any) -> Steps[str | None]:
     """Unlearn a remembered row and delete its features. None if nothing is unlearned yet."""
     return (yield from _settle(c, name_of(id, "the id"), None))
+
+
+def lookup(c: Conversation, id: Any) -> Steps[dict[str, Any] | None]:
+    """A remembered prediction's `features`, `answer`, `time`, `position` and `labels`, or None."""
+    name, key = name_of(id, "the id"), c.keys.key
+    record, history, since = yield [
+        *(("HGET", key(each), name) for each in ("predictions", "labelled")),
+        ("ZSCORE", key("waiting_since"), name),
+    ]
+    if record is None:
+        return None
+    answer, features = map(loads, record.split(b"\n", 1))
+    lines = (line.split(b" ", 1) for line in (history or b"").splitlines())
+    return {
+        "features": features,
+        "answer": {"label": answer["label"], "proba": answer["proba"]},
+        "time": answer.get("time", since and float(since) / 1000),
+        "position": answer.get("position"),
+        "labels": [{"label": loads(label), "position": at.decode()} for at, label in lines],
+    }
+
+
+def is_event(c: Conversation, id: Any) -> Steps[bool]:
+    """Whether a live worker has learned an event with this id."""
+    if (facts := (yield from c.facts())).workers:
+        with contextlib.suppress(NoWorker, RequestFailed):
+            question = "ask", "position", "event", name_of(id, "the id")
+            return bool(
+                loads((yield from c.request({"after": facts.last}, *question, timeout=2)))[
+                    "has_event"
+                ]
+            )
+    return False
 
 
 def _settle(c: Conversation, id: str, y: Any) -> Steps[str | None]:

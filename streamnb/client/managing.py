@@ -20,7 +20,16 @@ if TYPE_CHECKING:
     from streamnb.config import ModelConfig
     from streamnb.model.classifier import NaiveBayes
 
-_COUNTS = "learned", "rejected", "duplicates", "lost", "labelled", "corrected", "forgotten"
+_COUNTS = (
+    "learned",
+    "rejected",
+    "duplicates",
+    "lost",
+    "labelled",
+    "corrected",
+    "forgotten",
+    "unlearned",
+)
 
 
 def _nothing_yet() -> dict[str, Any]:
@@ -35,6 +44,7 @@ def _nothing_yet() -> dict[str, Any]:
         "config": None,
         "position": START,
         "drifts": [],
+        "inputs": None,
         "decimal_comma": False,
     }
 

@@ -1,36 +1,44 @@
 """Test-then-train over a file: each row is predicted before its label is learned."""
 
-from collections import deque
-from collections.abc import Iterable, Mapping
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidRow
-from streamnb.evaluate.figures import decimal, percent
+from streamnb.evaluate import figures
 from streamnb.files.dataset import Chunk
 from streamnb.fold.ids import IdWindow, key_of
 from streamnb.fold.trainer import Trainer
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.results import Scored
 from streamnb.model.rows import frames
 from streamnb.model.values import text_of
 
 _POINTS_PER_DOUBLING = 16
 
+Watcher = Callable[[Chunk, Sequence[int], Scored], None]
+"""Is shown a chunk, some of its rows' numbers, and how those were answered."""
+
 
 class Point(NamedTuple):
     rows: int
-    metrics: dict[str, float | None]
+    metrics: dict[str, Any]
 
 
 class Run:
-    """One model's pass over the file. With a delay, a label comes that many rows late."""
+    """One model's pass over the file. A label comes `delay` rows late, or when its chunk says."""
 
     def __init__(self, config: ModelConfig, delay: int = 0) -> None:
         self.trainer = Trainer(NaiveBayes(**config.for_model()), IdWindow(config.limits.id_window))
         self.metrics, self.delay = self.trainer.metrics, delay
         self.curve: list[Point] = []
+        self.watchers: list[Watcher] = []
         self.rows = 0
-        self._waiting: deque[tuple[Any, ...]] = deque()
+        self._waiting: list[tuple[float, int, Any, Any, float]] = []  # A heap, by when it is known.
 
     @property
     def model(self) -> NaiveBayes:
@@ -43,60 +51,103 @@ class Run:
             stride = max((1 << self.rows.bit_length() >> 1) // _POINTS_PER_DOUBLING, 8)
             count = stride - self.rows % stride
             part, chunk = chunk.cut(0, count), chunk.cut(count)
-            if self.delay or part.ids:
-                self._take_rows(part)
-            else:
-                numbers = range(self.rows + 1, self.rows + len(part.rows) + 1)
-                self.trainer.learn_many(numbers, part.rows, part.labels, part.weights)
-                self.rows += len(numbers)
+            self.trainer.scores = scores = list[Scored]()
+            taken = (
+                self._take_late(part, scores)
+                if self.delay or part.times
+                else self._take_at_once(part)
+            )
+            for scored in scores:
+                rows, taken = taken[: len(scored.truths)], taken[len(scored.truths) :]
+                for watch in self.watchers:
+                    watch(part, rows, scored)
             if self.rows % stride == 0:
                 self._add_point()
 
     def finish(self) -> None:
-        while self._waiting:
-            self._settle(*self._waiting.popleft())
+        for *_, x, y, w in sorted(self._waiting):
+            self.model.learn_one(x, y, w)
         self._add_point()
 
-    def _take_rows(self, part: Chunk) -> None:
-        count, trainer = len(part.rows), self.trainer
-        weights, ids = part.weights or [1.0] * count, part.ids or [None] * count
-        rows, labels = frames.rows_of(part.rows), frames.as_list(part.labels)
-        for x, y, w, id in zip(rows, labels, weights, ids, strict=True):
-            if not self.delay:
-                self.rows += trainer.learn(self.rows + 1, x, y, w, id)
-            elif (key := key_of(id)) not in trainer.ids.known:
-                trainer.ids.add(key)
+    def _take_at_once(self, part: Chunk) -> Sequence[int]:
+        """Gives the rows that were scored."""
+        count, taken = len(part.rows), []
+        if not part.ids and not part.weights:
+            self.trainer.learn_many(
+                range(self.rows + 1, self.rows + count + 1), part.rows, part.labels
+            )
+            self.rows += count
+            return range(count)
+        for i, (x, y, w, id) in enumerate(_examples(part)):
+            if self.trainer.learn(self.rows + 1, x, y, w, id):
                 self.rows += 1
-                self._waiting.append((self.rows, x, y, w, *self.model.answer_one(x)[:2]))
-                if len(self._waiting) > self.delay:
-                    self._settle(*self._waiting.popleft())
-        trainer.catch_up()
+                taken += [i] * bool(w)
+        self.trainer.catch_up()
+        return taken
 
-    def _settle(self, row: int, x: Any, y: Any, w: float, answer: Any, proba: Any) -> None:
-        proba = {text_of(label, "a label"): p for label, p in proba.items()}
-        given = None if answer is None else text_of(answer, "a label")
-        self.trainer.score_late(
-            row, proba, given, text_of(self.model.known_spelling(y), "the label")
+    def _take_late(self, part: Chunk, scores: list[Scored]) -> Sequence[int]:
+        run, waiting, ids, first = (
+            self.model.start_run(),
+            self._waiting,
+            self.trainer.ids,
+            self.rows,
         )
-        self.model.learn_one(x, y, w)
+        taken, truths = [], []
+        for i, (x, y, w, id) in enumerate(_examples(part)):
+            if id is not None:
+                if (key := key_of(id)) in ids.known:
+                    continue
+                ids.add(key)
+            self.rows += 1
+            now, known = part.times[i] if part.times else (self.rows, self.rows + self.delay + 1)
+            while waiting and waiting[0][0] <= now:
+                run.add(*heapq.heappop(waiting)[2:])
+            run.ask(x)
+            heapq.heappush(waiting, (known, self.rows, x, y, w))
+            taken.append(i)
+            truths.append(y)
+        answers = run.finish()
+        names = {y: text_of(self.model.known_spelling(y), "the label") for y in set(truths)}
+        remaining = map(names.__getitem__, truths)
+        scores += filter(None, (_with_truths(each, remaining) for each in answers))
+        self.trainer.drifts += [first + row + 1 for row in self.metrics.record(scores, late=True)]
+        return taken
 
     def _add_point(self) -> None:
         self.curve.append(Point(self.rows, self.metrics.headline()))
 
     def is_sorted(self) -> bool:
         """Whether the label changes a tenth as often as it would by chance, or less."""
-        figures = self.metrics.overall()
-        counts = [each["support"] for each in figures["classes"].values()]
+        summary = self.metrics.overall()
+        counts = [each["support"] for each in summary["classes"].values()]
         rows = sum(counts)
         by_chance = rows - sum(count**2 for count in counts) / (rows or 1)
-        changes = rows * (1 - (figures["previous_accuracy"] or 0))
+        changes = rows * (1 - (summary["previous_accuracy"] or 0))
         return bool(by_chance >= 5 and changes <= by_chance / 10)
 
     def summary(self) -> dict[str, Any]:
         about = {"rows": self.rows, "weighted": self.model.options.weighted, "delay": self.delay}
         found: dict[str, Any] = {"features": self.model.kinds, "drift_rows": self.trainer.drifts}
         found["sorted_by_label"] = self.is_sorted()
-        return about | self.metrics.overall() | found
+        return about | self.metrics.overall(self.model.options.costs) | found
+
+
+def _examples(part: Chunk) -> Iterable[tuple[Any, Any, float, Any]]:
+    weights, ids = part.weights or itertools.repeat(1.0), part.ids or itertools.repeat(None)
+    return zip(frames.rows_of(part.rows), frames.as_list(part.labels), weights, ids, strict=False)
+
+
+def _with_truths(scored: Scored, labels: Iterable[str]) -> Scored | None:
+    """Of a run's rows, those that were only asked about, with the next of the labels."""
+    if not (asked := scored.truths < 0).any():
+        return None
+    classes = {name: c for c, name in enumerate(scored.classes)}
+    truths = [
+        classes.setdefault(name, len(classes)) for name in itertools.islice(labels, asked.sum())
+    ]
+    proba = np.zeros((len(truths), len(classes)))
+    proba[:, : len(scored.classes)] = scored.proba[asked]
+    return Scored(proba, scored.choices[asked], np.array(truths, np.int32), list(classes))
 
 
 def backtest(chunks: Iterable[Chunk], runs: list[Run]) -> None:
@@ -111,11 +162,7 @@ def backtest(chunks: Iterable[Chunk], runs: list[Run]) -> None:
 
 
 def scoreboard(runs: Mapping[str, Run]) -> list[list[str]]:
-    """The models beside the baselines, under a row of headings."""
-    lines = [["", "accuracy", "log loss", "calibration error"]]
-    for name, run in runs.items():
-        figures = run.metrics.headline()
-        losses = (decimal(figures[key]) for key in ("log_loss", "calibration_error"))
-        lines.append([name, percent(figures["accuracy"]), *losses])
-    lines.append(["majority class", percent(figures["majority_accuracy"]), "", ""])
-    return [*lines, ["previous label", percent(figures["previous_accuracy"]), "", ""]]
+    """The models side by side, under a row of headings."""
+    summaries = [run.summary() for run in runs.values()]
+    lines = figures.lines(summaries[0], any(each["abstained"] for each in summaries))
+    return [["", *runs], *([title, *map(show, summaries)] for title, show in lines)]

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import matplotlib
@@ -45,6 +45,52 @@ def _short(name: str, most: int = 32) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
+def _recent_accuracy(run: Run) -> Iterator[tuple[int, float]]:
+    """Over about the latest sixth of the rows."""
+    answered = [point.metrics["scored"] - point.metrics["abstained"] for point in run.curve]
+    right = [
+        n * (point.metrics["accuracy"] or 0) for n, point in zip(answered, run.curve, strict=True)
+    ]
+    for i in range(4, len(run.curve)):
+        if (rows := answered[i] - answered[i - 4]) >= 50:
+            yield run.curve[i].rows, (right[i] - right[i - 4]) / rows
+
+
+def _curves(axes: Any, curves: Mapping[str, list[Any]], x: str, y: str) -> None:
+    for name, rows in curves.items():
+        axes.plot(
+            [row[x] for row in rows], [row[y] for row in rows], color=_COLOURS[name], label=name
+        )
+    axes.set(xlabel=x, ylabel=y, xlim=(0, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.figure.legend(loc="outside upper center", ncols=2)
+
+
+def precision_recall(axes: Any, runs: Mapping[str, Run]) -> None:
+    shares = np.geomspace(1e-4, 1, 300)
+    tables = {
+        name: run.metrics.thresholds(run.summary()["classes"], None, shares)
+        for name, run in runs.items()
+    }
+    _curves(
+        axes,
+        {name: table["rows"] for name, table in tables.items() if table},
+        "recall",
+        "precision",
+    )
+    axes.set(ylim=(0, 1.02))
+
+
+def coverage(axes: Any, runs: Mapping[str, Run]) -> None:
+    _curves(
+        axes,
+        {name: run.summary()["coverage"] for name, run in runs.items()},
+        "answered",
+        "accuracy",
+    )
+
+
 def learning_curve(axes: Any, runs: Mapping[str, Run]) -> None:
     def plot(run: Run, metric: str, **style: Any) -> None:
         points = [
@@ -56,12 +102,18 @@ def learning_curve(axes: Any, runs: Mapping[str, Run]) -> None:
 
     for name, run in runs.items():
         plot(run, "accuracy", label=name, color=_COLOURS[name], linewidth=2)
+        axes.plot(*zip(*_recent_accuracy(run), strict=True), color=_COLOURS[name], linewidth=0.6)
     plot(run, "majority_accuracy", label="majority class", color="#666", linestyle="--")
     plot(run, "previous_accuracy", label="previous label", color="#999", linestyle=":")
-    axes.set(xlabel="rows", ylabel="accuracy so far", xscale="log" if run.rows > 2000 else "linear")
+    axes.set(
+        xlabel="rows",
+        ylabel="accuracy so far"
+        + ", of the rows answered" * bool(run.curve[-1].metrics["abstained"]),
+        xscale="log" if run.rows > 2000 else "linear",
+    )
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.xaxis.set_minor_formatter("")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     if axes.lines:
         axes.figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handlelength=1.5)
 

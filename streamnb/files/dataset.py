@@ -21,6 +21,7 @@ from streamnb.files.lines import Lines
 from streamnb.files.reading import Known, Reading, folded
 from streamnb.files.source import Raw, Source
 from streamnb.files.structured import json_array_chunks, json_chunks, table_chunks, workbook_lines
+from streamnb.files.timing import Timing
 from streamnb.model.rows import frames
 from streamnb.model.values import Kind, amount_of, name_of, plain, shown
 
@@ -36,6 +37,7 @@ class Chunk(NamedTuple):
     ids: list[Any] | None
     raw: pa.Table
     lines: Sequence[int] = ()
+    times: list[tuple[float, float]] | None = None
     kinds: Mapping[str, Kind] = {}
     declared: Mapping[str, Kind] = {}
     """Those of the kinds that a model would not find by itself."""
@@ -91,6 +93,7 @@ class Dataset:
         self.reading, self._labelled, self._live = reading, labelled, live
         self.columns = Columns(reading, known or Known(), infer=labelled)
         self._labels, self._lines = Labels(reading, known or Known()), Lines(())
+        self._timing = Timing()
         self._other_sheets: list[str] = []
         self.unlabelled = 0
         self.label_column: str | None = None
@@ -144,6 +147,7 @@ class Dataset:
             remarks.append(
                 f"line {self._lines.unended:,} was left out, as it is still being written"
             )
+        remarks += self._timing.remarks()
         left_out = itertools.islice(self.columns.left_out.items(), 10)
         return remarks + [f"left out of {shown(name)}: {reason}" for name, reason in left_out]
 
@@ -234,8 +238,29 @@ class Dataset:
             lines = list(itertools.compress(lines, kept.to_pylist()))
             whole, table, labels = whole.filter(kept), table.filter(kept), labels.drop_null()
         self._admit(labels.unique().to_pylist(), lambda y: lines[pc.index(labels, y).as_py()])
-        rows = self.columns.from_table(table.drop_columns(label), lines)
-        return Chunk(rows, labels, None, None, whole, lines)
+        table, times = self._split_off_times(table.drop_columns(label), lines)
+        return Chunk(self._features(table, lines), labels, None, None, whole, lines, times)
+
+    def _split_off_times(self, flat: Rows, lines: Sequence[int]) -> tuple[Rows, Any]:
+        """When a label came is no feature, as it would give the label away."""
+        if not self.reading.times or not len(flat):
+            return flat, None
+        keys = itertools.chain(*flat) if isinstance(flat, list) else flat.column_names
+        names = {folded(name): name for name in keys}
+        for name in self.reading.times[: 1 + self.columns.is_text]:
+            if folded(name) not in names:
+                raise InvalidFile(f"there is no column {shown(name)}")
+        time, known = (names.get(folded(name), "") for name in self.reading.times)
+        if isinstance(flat, list):
+            times, knowns = [row.get(time) for row in flat], [row.pop(known, None) for row in flat]
+        else:
+            columns = (
+                frames.as_column(flat[name]) if name else pa.nulls(len(flat))
+                for name in (time, known)
+            )
+            times, knowns = (self.columns.cleaned(each).to_pylist() for each in columns)
+            flat = flat.drop_columns([known] if known not in ("", time) else [])
+        return flat, self._timing.pairs(times, knowns, lines)
 
     def _ends_in_half_a_label(self, labels: pa.Array, is_last: bool, lines: Sequence[int]) -> bool:
         if not is_last or lines[-1] != self._lines.unended or not labels[-1].is_valid:
@@ -273,10 +298,13 @@ class Dataset:
             texts = texts.filter(kept)
         _checked(name_of, labels, lines, "the label")
         self._admit(list(dict.fromkeys(labels)), lambda y: lines[labels.index(y)])
+        if any(each.get("unlearn") for each in events):
+            raise InvalidFile("an event says to unlearn; give such rows to `feed --unlearn` apart")
         weights = _checked(
             amount_of, [each.get("weight", 1.0) for each in events], lines, "the weight"
         )
         ids = [each.get("id") for each in events]
+        flat, times = self._split_off_times(flat, lines)
         return Chunk(
             self._features(flat, lines),
             labels,
@@ -284,6 +312,7 @@ class Dataset:
             ids if any(each is not None for each in ids) else None,
             texts,
             lines,
+            times,
         )
 
     def _flat(self, rows: list[dict[str, Any]], lines: Sequence[int]) -> Rows:

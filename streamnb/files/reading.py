@@ -21,6 +21,8 @@ class Reading:
     classes: Sequence[str] = ()
     """Labels that are meant as they are, whatever they look like."""
     sheet: str | None = None
+    times: tuple[str, str] | None = None
+    """The columns that say when a row happened, and when its label was known."""
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,12 @@ def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     parts = list(chunks)
     rows, labels = _joined([part.rows for part in parts]), _flat(parts, "labels", None)
     weights, ids = _flat(parts, "weights", 1.0), _flat(parts, "ids", None)
+    lines = [line for part in parts for line in part.lines]
     order = np.random.default_rng(0).permutation(len(rows))
     for start in range(0, len(order), CHUNK_ROWS):
         some = order[start : start + CHUNK_ROWS].tolist()
-        x, y, w, id = (_take(each, some) for each in (rows, labels, weights, ids))
-        yield Chunk(x, y, w, id, pa.table({}), (), parts[-1].kinds, parts[-1].declared)
+        x, y, w, id, numbers = (_take(each, some) for each in (rows, labels, weights, ids, lines))
+        yield Chunk(x, y, w, id, pa.table({}), numbers, None, parts[-1].kinds, parts[-1].declared)
 
 
 def _take(values: Any, rows: list[int]) -> Any:

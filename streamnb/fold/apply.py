@@ -72,7 +72,12 @@ def _apply(state: State, position: bytes, entry: entries.LogEntry) -> None:
 def _learn_event(state: State, position: bytes, data: bytes) -> None:
     try:
         event = read_event(within(data, state.config.limits.event_bytes, "event_bytes"))
-        if not state.trainer.learn(position, event.features, event.label, event.weight, event.id):
+        if event.unlearn:
+            is_new = state.trainer.unlearn(
+                event.features, event.label, event.weight, event.id, event.age
+            )
+            state.progress.counts["unlearned" if is_new else "duplicates"] += 1
+        elif not state.trainer.learn(position, event.features, event.label, event.weight, event.id):
             state.progress.counts["duplicates"] += 1
     except InvalidRow as error:
         _reject(state, position, b"json", data, str(error))

@@ -103,8 +103,9 @@ def _default_in(model: NaiveBayes, state: State) -> Label | None:
 def _restore(state: State, here: Position, model: NaiveBayes) -> None:
     config = state.config.with_default(_default_in(model, state)).with_options(model.options)
     provenance = state.provenance.restored(model.provenance, here)
+    ids = IdWindow.taken_from(model, config.limits.id_window)
     if config.for_model() != model.options.model_dump():
         model = model.reconfigured(Options.checked(config.for_model()))
     _set_aside(state, "before restore")
-    state.config, state.provenance = config, provenance
+    state.config, state.provenance, state.trainer.ids = config, provenance, ids
     state.trainer.switch_to(model)

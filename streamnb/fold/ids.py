@@ -4,8 +4,9 @@ from array import array
 from collections import OrderedDict
 from collections.abc import Iterable
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Self
 
+from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 
 PRODUCERS = 50_000
@@ -27,6 +28,12 @@ class IdWindow:
         self._size, self._oldest = size, 0
         self._ring = array("q", oldest_first)[-size:]
         self.known = set(self._ring)
+
+    @classmethod
+    def taken_from(cls, model: NaiveBayes, size: int) -> Self:
+        """The ids of the events that a snapshot holds."""
+        stored, model.event_ids = model.event_ids, b""
+        return cls(size, array("q", stored))
 
     def add(self, key: int | None) -> None:
         if key is None:

@@ -1,6 +1,5 @@
 """Everything that follows from the log alone, and so is equal on every replica."""
 
-from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,12 +14,12 @@ from streamnb.fold.ids import IdWindow, Producers
 from streamnb.fold.provenance import Coverage, Provenance, Relabels
 from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
-from streamnb.model.classifier import NaiveBayes
+from streamnb.model.classifier import EVENT_IDS, NaiveBayes
 from streamnb.model.container import Contents
 from streamnb.wire.encoding import Entry
 from streamnb.wire.keys import START, Position, position_of
 
-COUNTERS = "rejected", "duplicates", "lost", "labelled", "corrected", "forgotten"
+COUNTERS = "rejected", "duplicates", "lost", "labelled", "corrected", "forgotten", "unlearned"
 _DRIFTS_KEPT = 10
 
 
@@ -155,7 +154,7 @@ class State:
                 "left_out": self.trainer.left_out,
             }
         )
-        arrays["worker.ids"] = np.frombuffer(self.trainer.ids.oldest_first(), np.int64)
+        arrays[EVENT_IDS] = np.frombuffer(self.trainer.ids.oldest_first(), np.int64)
         arrays["worker.producers"] = np.array(
             [list(self.producers), list(self.producers.values())], np.int64
         )
@@ -171,7 +170,7 @@ class State:
             provenance = Provenance.unsealed(model.provenance)
             provenance.counted.edges.pop()
             metric_arrays = {name.removeprefix("metrics."): each for name, each in arrays.items()}
-            ids = IdWindow(config.limits.id_window, array("q", arrays["worker.ids"].tobytes()))
+            ids = IdWindow.taken_from(model, config.limits.id_window)
             trainer = Trainer(model, ids, Metrics.from_contents((worker["metrics"], metric_arrays)))
             trainer.drifts = list(map(str.encode, worker["drifts"]))
             trainer.left_out = worker.get("left_out", {})

@@ -6,6 +6,7 @@ from typing import Any
 from streamnb.fold.ids import IdWindow, key_of
 from streamnb.metrics.scorecard import Metrics
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.results import Scored
 from streamnb.model.values import Row
 
 _ROWS_PER_RUN = 1024
@@ -18,6 +19,8 @@ class Trainer:
     def __init__(self, model: NaiveBayes, ids: IdWindow, metrics: Metrics | None = None) -> None:
         self.model, self.ids, self.metrics = model, ids, metrics or Metrics()
         self.drifts: list[Any] = []
+        self.scores: list[Scored] | None = None
+        """Whoever wants each row's answer puts a list here."""
         self.left_out: dict[str, int] = {}
         """By feature, how many values could not be used."""
         self._run = model.start_run()
@@ -35,16 +38,28 @@ class Trainer:
             self.ids.add(key)
         return True
 
+    def unlearn(self, x: Row, y: Any, w: Any, id: Any, age: int | None) -> bool:
+        """Gives False for an id that was unlearned before. It may be the learned event's own."""
+        if (key := None if id is None else ~(key_of(id) or 0)) in self.ids.known:
+            return False
+        self.catch_up()
+        self.model.unlearn_one(x, y, w, age)
+        self.ids.add(key)
+        return True
+
     def learn_many(self, marks: Sequence[Any], X: Any, y: Any, w: Any = None) -> None:
         self.catch_up()
-        self.drifts += [
-            marks[row] for row in self.metrics.record(self.model.score_then_learn(X, y, w))
-        ]
+        self._record(marks, self.model.score_then_learn(X, y, w))
+
+    def _record(self, marks: Sequence[Any], scored: list[Scored]) -> None:
+        self.drifts += [marks[row] for row in self.metrics.record(scored)]
+        if self.scores is not None:
+            self.scores += scored
 
     def catch_up(self) -> None:
         """Bring the model and the metrics up to the last row that `learn` took."""
         if self._marks:
-            self.drifts += [self._marks[row] for row in self.metrics.record(self._run.finish())]
+            self._record(self._marks, self._run.finish())
             self._marks.clear()
             self.note_left_out(self._run.left_out)
             self._run.left_out.clear()

@@ -108,6 +108,10 @@ class Metrics:
         self._make_room(np.column_stack([new[truths], new[answers], rows])[stays[truths]])
         self._mapped = [], new[:0]
 
+    def answer_shares(self) -> dict[str, float]:
+        given = self._tally.totals.classes[:, tally.GIVEN]
+        return dict(zip(self.classes, (given / max(given.sum(), 1)).tolist(), strict=True))
+
     def headline(self) -> dict[str, Any]:
         """The single figures of `overall`, without its tables."""
         return summaries.headline(self._tally.totals)
@@ -148,7 +152,9 @@ class Metrics:
         totals, outcomes = tally.new_totals(len(self.classes)), self._tally.recent
         tally.add_up(totals, outcomes)
         answered = outcomes[(outcomes["valid"] > 0) & (outcomes["answer"] >= 0)]
-        keys, rows = np.unique(answered["truth"] << 32 | answered["answer"], return_counts=True)
+        keys, rows = np.unique(
+            answered["truth"].astype(np.int64) << 32 | answered["answer"], return_counts=True
+        )
         triples = np.column_stack([*np.divmod(keys, 2**32), rows])
         return summaries.summary(totals, triples, list(self.classes))
 
@@ -171,9 +177,7 @@ class Metrics:
             confusion=t.confusion
             if triples is None
             else np.zeros((2 << pairs.bit_length(), 2), np.int64),
-            ranks=t.ranks
-            if len(t.ranks) >= ranking.start_of(size)
-            else _grown(t.ranks, ranking.start_of(size + size // 4)),
+            ranks=ranking.with_room(t.ranks, size),
         )
         if triples is not None:
             tally.fill_confusion(t, np.array(triples, order="C"))

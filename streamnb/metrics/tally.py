@@ -23,9 +23,16 @@ MOST_PAIRS = 50_000
 """Pairs of a label and an answer that the confusion matrix lists. Later ones are left out."""
 CONFIDENCES = 0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999
 
-OUTCOME = record(
-    floats="loss confidence",
-    integers="valid key truth answer top_right majority_right previous_right place",
+OUTCOME = np.dtype(
+    [
+        *((name, "f8") for name in ("loss", "confidence")),
+        *(("key", "i8"), ("truth", "i4"), ("answer", "i4")),
+        *(
+            (name, "u1")
+            for name in ("valid", "top_right", "majority_right", "previous_right", "place")
+        ),
+    ],
+    align=True,
 )
 """`place` is the truth's among the classes by probability, from 1, or 0 if that is not known."""
 TOTALS = record(floats="loss", integers="scored guesses majority_right previous_right placed top_3")

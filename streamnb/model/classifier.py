@@ -25,6 +25,8 @@ from streamnb.model.rows.records import Skipped
 from streamnb.model.schema import Schema
 from streamnb.model.values import Kind, Label, Row, shown
 
+EVENT_IDS = "worker.ids"
+
 
 def _setting(name: str) -> Any:
     return property(lambda model: model.options.model_dump(include={name})[name])
@@ -100,6 +102,8 @@ class NaiveBayes(base.Classifier):
         self._engine, self._lock = engine, threading.RLock()
         self.provenance = b""
         """Which entries of a Redis log the model has counted. Only workers read it."""
+        self.event_ids = b""
+        """Likewise, the fingerprints of the latest events' ids."""
         return self
 
     @property
@@ -263,12 +267,15 @@ class NaiveBayes(base.Classifier):
     def to_contents(self) -> container.Contents:
         with self._lock:
             header, arrays = snapshot.contents_of(self._engine)
+        arrays |= {EVENT_IDS: np.frombuffer(self.event_ids, np.int64)} if self.event_ids else {}
         return header, arrays | {"provenance": np.frombuffer(self.provenance, np.uint8)}
 
     @classmethod
     def from_contents(cls, contents: container.Contents) -> Self:
         model = cls.__new__(cls)._open(snapshot.engine_from(contents))
         model.provenance = bytes(contents[1].get("provenance", b""))
+        ids = contents[1].get(EVENT_IDS, np.zeros(0))
+        model.event_ids = ids.tobytes() if ids.dtype == np.int64 else b""
         return model
 
     def to_bytes(self) -> bytes:
@@ -324,6 +331,11 @@ class Run:
                 return False
         self._records.append(record)
         return True
+
+    def ask(self, x: Row) -> None:
+        """A row that is only scored. Its truth is given as -1."""
+        with self._lock:
+            self._records.append(self._engine.encoder.encode(x, -1, 1.0, []))
 
     def finish(self) -> list[Scored]:
         """The scores of the rows added since the last call."""

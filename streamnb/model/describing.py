@@ -2,14 +2,16 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamnb.model.arrays import COUNTERS, Arrays
 from streamnb.model.kernels.layout import MOMENT_NAMES, Array
 from streamnb.model.schema import Schema
-from streamnb.model.values import Label
+from streamnb.model.values import Kind, Label, respelled
+
+_FEW_VALUES = 50
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,26 @@ class Telling:
     weight: float
 
 
+class FeatureProfile(NamedTuple):
+    """What a feature was like over all classes. What cannot be told is None."""
+
+    kind: Kind
+    per_row: float
+    """How many values or words a row had."""
+    missing: float | None
+    mean: float = 0.0
+    sd: float = 0.0
+    unseen: float | None = None
+    """How often a row is expected to bring a new value: the share seen once (Good, 1953)."""
+    shares: dict[str, float] | None = None
+    """Of a few categories."""
+
+
+class Profile(NamedTuple):
+    class_shares: dict[str, float]
+    features: dict[str, FeatureProfile]
+
+
 class Description:
     def __init__(self, schema: Schema, arrays: Arrays) -> None:
         self.schema, self.arrays = schema, arrays
@@ -46,7 +68,7 @@ class Description:
         )
 
     def _welford(self, feature: str) -> list[Array]:
-        lane = self.arrays["moments"][self.schema.lanes.index(feature)]
+        lane = self.arrays["moments"][self.schema.features[feature].place]
         return [lane[:, MOMENT_NAMES.index(name)] for name in ("n", "mean", "m2")]
 
     def moments(self, feature: str) -> dict[Label, Moments]:
@@ -70,9 +92,60 @@ class Description:
         counts = np.bincount(self.arrays["value_fields"], minlength=len(self.schema.fields))
         return dict(zip(self.schema.fields, counts.tolist(), strict=True))
 
+    def profile(self) -> Profile:
+        arrays, features = self.arrays, {}
+        rows, fields, counts = (
+            arrays["class_weights"].sum() or 1,
+            arrays["value_fields"],
+            arrays["counts"].sum(axis=1),
+        )
+        one_row = (
+            1.5
+            * rows
+            / max(arrays["counters"][COUNTERS.index("faded_rows")] or arrays["class_rows"].sum(), 1)
+        )
+        once = np.bincount(fields, counts * (counts < one_row), len(self.schema.fields))
+        by_field = np.argsort(fields, kind="stable")
+        starts = np.searchsorted(fields[by_field], np.arange(len(self.schema.fields) + 1))
+        for name, feature in self.schema.features.items():
+            kind, place = feature.kind, feature.places[-1]
+            if kind == "continuous":
+                n, means, m2 = self._welford(name)
+                mean = float(n @ means / (n.sum() or 1))
+                sd = float(np.sqrt((m2.sum() + n @ (means - mean) ** 2) / (n.sum() or 1)))
+                features[name] = FeatureProfile(
+                    kind, n.sum() / rows, max(float(1 - n.sum() / rows), 0.0), mean, sd
+                )
+                continue
+            total, slots = (
+                float(arrays["totals"][place].sum()),
+                by_field[starts[place] : starts[place + 1]],
+            )
+            per_row = float(total / rows)
+            # Lists and texts have many values to a row, which hides how many rows had none.
+            found = FeatureProfile(
+                kind,
+                per_row,
+                None if kind == "text" or per_row > 1 + 1e-9 else max(1 - per_row, 0.0),
+            )
+            if kind == "categorical" and total:
+                few = slots if len(slots) <= _FEW_VALUES else ()
+                shares = {respelled(self._value(slot)): counts[slot] / total for slot in few}
+                unseen = (once[place] + arrays["overflow"][place] * one_row) / (
+                    total + arrays["overflow"][place] * one_row
+                )
+                found = found._replace(
+                    unseen=float(unseen), shares={k: float(v) for k, v in shares.items()}
+                )
+            features[name] = found
+        return Profile(
+            dict(zip(self.schema.classes, (arrays["class_weights"] / rows).tolist(), strict=True)),
+            features,
+        )
+
     def telling_values(self, most: int = 15) -> list[Telling]:
-        """The values that point most surely to one class, by their z-scored log odds ratio
-        (Monroe, Colaresi and Quinn, 2008), which does not favour rare ones."""
+        """The values that tell most about one class: by their log odds, less three standard errors,
+        so that neither common words nor flukes come first."""
         counts, fields = self.arrays["counts"] / self.scale, self.arrays["value_fields"]
         if not counts.size or len(self.schema.labels) < 2:
             return []
@@ -80,13 +153,9 @@ class Description:
         own, totals = counts[common], self.arrays["totals"][fields[common]] / self.scale
         others = own.sum(axis=1, keepdims=True) - own
         rest = totals.sum(axis=1, keepdims=True) - totals
-        cells = np.maximum([own, totals - own, others, rest - others], 0) + 0.5
-        sureness = np.log(cells[0] * cells[3] / (cells[1] * cells[2])) / np.sqrt(
-            (1 / cells).sum(axis=0)
-        )
-        sureness[own < 2] = 0
         lift = np.log((own + 0.5) / (totals + 1) * (rest + 1) / (others + 0.5))
-        sureness[lift <= 0] = 0
+        sureness = lift - 3 * np.sqrt(1 / (own + 0.5) + 1 / (others + 0.5))
+        sureness[(own < 2) | (lift <= 0)] = -np.inf
         labels, best = sureness.argmax(axis=1), sureness.max(axis=1)
         return [
             Telling(
@@ -97,7 +166,7 @@ class Description:
                 float(own[i].sum()),
             )
             for i in np.argsort(-best, kind="stable")[:most]
-            if best[i] > 0
+            if best[i] > -np.inf
         ]
 
     def separation(self, feature: str) -> float:

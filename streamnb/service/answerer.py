@@ -8,6 +8,7 @@ from streamnb.fold.state import State
 from streamnb.model.values import name_of, shown
 from streamnb.service import replies
 from streamnb.service.logs import ModelLog
+from streamnb.service.recent import RecentRequests
 from streamnb.wire import messages
 from streamnb.wire.channel import Channel
 from streamnb.wire.encoding import Entry, Fields, dumps, encode, paired, within
@@ -44,6 +45,7 @@ class Answerer:
         self.clock_offset = 0.0
         """Redis's clock less ours, in seconds. A request's age is measured on Redis's."""
         self.counts = {"answered": 0, "failed": 0, "dropped": 0}
+        self.recent = RecentRequests()
         self.just_answered: list[bytes] = []
         read = "XREADGROUP", "GROUP", GROUP, name, "COUNT", _PER_READ
         streams = "STREAMS", keys.requests, ">"
@@ -63,6 +65,8 @@ class Answerer:
         self._replies, self._remembered = [], []
 
     def step(self, state: State, read_on: bool = True) -> None:
+        if not self.channel.block and read_on:  # Such a read is answered at once.
+            self._read_on()
         if (received := self.channel.receive()) is not None:
             entries = received[-1][0][1] if received[-1] else []
             # Under load, Redis sends the last replies and fetches more while these are answered.
@@ -71,12 +75,16 @@ class Answerer:
                 self.channel.read(*self._sending(), self._read_at_once)
                 self.channel.wake()
             self._take(state, entries)
-        if not self.channel.expected and read_on and self.channel.is_worth_reading:
-            self.channel.read(*self._sending(), self._read)
+        if self.channel.block and read_on:
+            self._read_on()
         if self.held:
             self._release(state)
         if self._replies and not self._streaming:
             self._send_now()
+
+    def _read_on(self) -> None:
+        if not self.channel.expected and self.channel.is_worth_reading:
+            self.channel.read(*self._sending(), self._read)
 
     def latencies(self) -> list[float]:
         now = time.time() + self.clock_offset
@@ -86,7 +94,7 @@ class Answerer:
         while self.awaiting_checkpoint:
             self._replies += (
                 *self.awaiting_checkpoint.popitem(),
-                replies.status_reply(state, b"position"),
+                replies.position_reply(state),
             )
             self._send_now()
 
@@ -113,6 +121,8 @@ class Answerer:
             except InvalidRow as error:
                 self._fail(entry, replies.salvaged_token(flat), "bad_request", str(error))
                 continue
+            if fields is None or b"ask" not in fields:
+                self.recent.add(flat)
             deadline = _arrival(entry) + question.timeout
             if now > deadline:
                 self.counts["dropped"] += 1
@@ -157,8 +167,10 @@ class Answerer:
                     state.progress.consumed,
                 )
                 return
+            elif fields.get(b"ask") == b"status":
+                reply = encode(state.summary() | {"inputs": self.recent.compared(state)})
             elif b"ask" in fields:
-                reply = replies.status_reply(state, fields[b"ask"])
+                reply = replies.position_reply(state, fields.get(b"event"))
             else:
                 reply = replies.batch_reply(state, fields)
         except InvalidRow as error:
@@ -182,14 +194,15 @@ class Answerer:
     def _predict(self, state: State, entry: bytes, request: Request) -> bytes:
         reply = replies.row_reply(state, request)
         if request.id is not None:
-            given = encode({name: reply[name] for name in ("label", "proba", "position")})
+            answer = {name: reply[name] for name in ("label", "proba", "position")}
+            given = encode(answer | {"time": _arrival(entry)})
             record = given + b"\n" + dumps(request.features)
             self._remembered += entry, name_of(request.id, "the id"), record
             reply["id"], late = request.id, state.config.late_labels
             self._size += len(record)
             # Dropping rows that wait for a default label would leave only the reported ones.
             self._remembering = late.max_bytes or self.prediction_bytes, int(late.default is None)
-        return encode(reply)
+        return encode(reply if request.top is None else replies.with_top(reply, request.top))
 
     def _fail(self, entry: bytes, token: str, code: str, message: str | InvalidRow) -> None:
         self.counts["failed"] += code != "behind"
@@ -232,6 +245,8 @@ def _read(flat: list[bytes], limit: int) -> tuple[Question, Fields | None]:
         raise InvalidRow("ask must be status, position or checkpoint")
     if not TOKEN.fullmatch(question.reply):
         raise InvalidRow(f"the reply token {shown(question.reply)} must match {TOKEN.pattern}")
+    if not fields and question.top is not None and question.top < 1:  # type: ignore[attr-defined]
+        raise InvalidRow("top must be at least 1")
     if not 0 < question.timeout <= LONGEST_TIMEOUT:
         raise InvalidRow(f"the timeout must be above 0 and at most {LONGEST_TIMEOUT} seconds")
     return question, fields

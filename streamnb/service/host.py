@@ -41,6 +41,7 @@ class Host:
         self.executor = ThreadPoolExecutor(1, "checkpoints")
         self.pool: Pool = {}
         self.background_pool: Pool = {}
+        self.models = 0
         self.awake: set[str] = set()
         """The models that are not resting."""
         self.remembering: set[str] = set()

@@ -1,5 +1,6 @@
 """A worker's Prometheus metrics."""
 
+import itertools
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -30,8 +31,23 @@ _COUNTERS = {
     "requests_failed": "Requests that got an error reply.",
     "requests_dropped": "Requests that were past their deadline.",
 }
+_INPUTS = {
+    "wrong": "1 if the feature looks wrong in recent requests. `streamnb status` says how.",
+    "missing": "The share of recent requests without the feature.",
+    "unseen": "The share of its recent values that were never learned.",
+    "shift": "How far its recent values are from the learned ones.",
+}
+_MOST_LABELS = 20  # Features, and classes, of one model.
+_INPUT_SECONDS = 0.1
 _TROUBLES = "learning", "checkpoint", "snapshot", "memory"
-_QUALITY = "accuracy", "log_loss", "calibration_error", "majority_accuracy", "previous_accuracy"
+_QUALITY = (
+    "accuracy",
+    "macro_f1",
+    "log_loss",
+    "calibration_error",
+    "majority_accuracy",
+    "previous_accuracy",
+)
 
 
 class Exporter:
@@ -40,6 +56,7 @@ class Exporter:
     def __init__(self, host: str, port: int) -> None:
         self._asked, self._published = False, threading.Event()
         self._figures: dict[str, dict[str, Any]] = {}
+        self._inputs: dict[str, dict[str, Any] | None] = {}
         self._summaries: dict[str, tuple[Any, dict[str, Any]]] = {}
         registry = CollectorRegistry()
         registry.register(self)  # First, so that the latencies are no older than the figures.
@@ -61,7 +78,25 @@ class Exporter:
             self._figures = {
                 name: _figures(each, self._summaries[name][1]) for name, each in replicas.items()
             }
+            self._watch_inputs(replicas)
             self._published.set()
+
+    def _watch_inputs(self, replicas: Mapping[str, Replica]) -> None:
+        """Among many models, a scrape looks anew at those that have waited longest."""
+        waiting = [
+            name
+            for name in (*(replicas.keys() - self._inputs.keys()), *self._inputs)
+            if name in replicas
+        ]
+        inputs, end = (
+            {name: self._inputs.get(name) for name in waiting},
+            time.monotonic() + _INPUT_SECONDS,
+        )
+        for name in itertools.takewhile(lambda _: time.monotonic() < end, waiting):
+            del inputs[name]
+            state = replicas[name].reader.state
+            inputs[name] = replicas[name].answerer.recent.compared(state) if state else None
+        self._inputs = inputs
 
     def _summary(self, name: str, replica: Replica) -> tuple[Any, dict[str, Any]]:
         """Worked out anew only for a model that has changed, as there may be a thousand."""
@@ -90,6 +125,14 @@ class Exporter:
             for cause in _TROUBLES:
                 troubles.add_metric([model, cause], cause in figures["troubles"])
         yield troubles
+        yield from _input_gauges(self._inputs)
+        recall = GaugeMetricFamily(
+            "streamnb_recall", "Of the commonest classes.", labels=["model", "class", "window"]
+        )
+        for model, figures in models.items():
+            for name, window, value in figures.get("recalls", ()):
+                recall.add_metric([model, name, window], value)
+        yield recall
         for name in _QUALITY:
             gauge = GaugeMetricFamily(
                 f"streamnb_{name}", "Test-then-train.", labels=["model", "window"]
@@ -101,6 +144,25 @@ class Exporter:
             yield gauge
 
 
+def _input_gauges(by_model: Mapping[str, dict[str, Any] | None]) -> Iterator[Metric]:
+    gauges = {
+        name: GaugeMetricFamily(f"streamnb_input_{name}", about, labels=["model", "feature"])
+        for name, about in _INPUTS.items()
+    }
+    answers = GaugeMetricFamily(
+        "streamnb_answer_share", "Of recent requests.", labels=["model", "class"]
+    )
+    for model, inputs in ((model, each) for model, each in by_model.items() if each):
+        wrong = {each["feature"] for each in inputs["warnings"]}
+        for feature, figures in itertools.islice(inputs["features"].items(), _MOST_LABELS):
+            for name, gauge in gauges.items():
+                if (value := figures.get(name, feature in wrong)) is not None:
+                    gauge.add_metric([model, feature], value)
+        for name, share in itertools.islice(inputs["answers"].items(), _MOST_LABELS):
+            answers.add_metric([model, name], share)
+    yield from (*gauges.values(), answers)
+
+
 def _summary(state: State) -> dict[str, Any]:
     summary = state.summary()
     figures = {name: summary[name] for name in ("learned", "model_bytes", *COUNTERS)}
@@ -110,6 +172,13 @@ def _summary(state: State) -> dict[str, Any]:
     figures["metrics"] = {
         window: {name: each[name] for name in _QUALITY} for window, each in windows
     }
+    classes = summary["metrics"]["overall"]["classes"]
+    figures["recalls"] = [
+        (name, window, recall)
+        for name in sorted(classes, key=lambda name: -classes[name]["support"])[:_MOST_LABELS]
+        for window, each in windows
+        if (recall := each["classes"].get(name, {}).get("recall")) is not None
+    ]
     for drift in summary["drifts"]:
         figures["last_drift_timestamp_seconds"] = drift["time"]
     return figures

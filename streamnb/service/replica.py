@@ -11,6 +11,7 @@ from streamnb.service.host import Host
 from streamnb.service.labels import take_labels
 from streamnb.service.logs import ModelLog
 from streamnb.service.reader import OutOfStep, Reader
+from streamnb.service.recent import MOST_BYTES
 from streamnb.service.recovery import Recovery
 from streamnb.service.storage import Storage
 from streamnb.service.upkeep import Upkeep
@@ -20,6 +21,7 @@ from streamnb.wire.replies import Moved
 
 _LONGEST_BACKOFF = 2.0
 _WAIT_SECONDS = 0.25
+_RECENT_BYTES = 64 * 2**20  # Of all models' recent requests together.
 
 
 class Replica:
@@ -37,6 +39,7 @@ class Replica:
         self.failure: Exception | None = None
         """What stops it, if waiting for Redis will not help."""
         self._retry_at = self._backoff = self._failed_at = 0.0
+        host.models += 1
 
     @property
     def due(self) -> float:
@@ -114,6 +117,7 @@ class Replica:
 
     def _tell_answerer(self, facts: RedisFacts) -> None:
         self.answerer.clock_offset = facts.clock_offset
+        self.answerer.recent.most_bytes = min(MOST_BYTES, _RECENT_BYTES // max(self.host.models, 1))
         self.answerer.prediction_bytes = self.host.prediction_bytes(
             self.host.memory(self.reader.link)
         )
@@ -187,5 +191,6 @@ class Replica:
             self.log.warning("no last checkpoint, so the next start replays more: %s", error)
         finally:
             self._close_channels()
+            self.host.models -= 1
             self.host.awake.discard(self.keys.model)
             self.host.remembering.discard(self.keys.model)

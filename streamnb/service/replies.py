@@ -1,8 +1,10 @@
 """What a request's reply is."""
 
+import heapq
 from typing import Any
 
 from streamnb.errors import InvalidRow
+from streamnb.fold.ids import fingerprint
 from streamnb.fold.state import State
 from streamnb.model.values import text_of
 from streamnb.wire.arrow import read_table
@@ -27,8 +29,27 @@ def error_reply(code: str, message: str | InvalidRow) -> bytes:
     return encode({"error": error})
 
 
-def status_reply(state: State, ask: bytes) -> bytes:
-    return encode(state.summary() if ask == b"status" else {"position": state.progress.position})
+def position_reply(state: State, event: bytes | None = None) -> bytes:
+    reply: dict[str, Any] = {"position": state.progress.position}
+    if event is not None:
+        reply["has_event"] = fingerprint(event) in state.trainer.ids.known
+    return encode(reply)
+
+
+def with_top(reply: dict[str, Any], top: int) -> dict[str, Any]:
+    """With only the likeliest classes, in order."""
+    pairs = list(reply["proba"].items())
+    order = heapq.nlargest(top, range(len(pairs)), key=lambda i: pairs[i][1])
+    labels = {"labels": [reply["labels"][i] for i in order]} if "labels" in reply else {}
+    return reply | {"proba": dict(pairs[i] for i in order)} | labels
+
+
+def rows_asked(state: State, fields: Fields) -> Any:
+    limits = state.config.limits
+    if b"arrow" in fields:
+        return read_table(fields[b"arrow"], limits.batch_rows, limits.batch_bytes)
+    lines = read_lines(fields[b"jsonl"], limits.batch_rows, limits.batch_bytes)
+    return [read_row(line).features for line in lines]
 
 
 def salvaged_token(flat: list[bytes]) -> str:
@@ -56,13 +77,7 @@ def row_reply(state: State, request: Request) -> dict[str, Any]:
 
 def batch_reply(state: State, fields: Fields) -> bytes:
     """A line of JSON, then the probabilities as float64 and the choices as int32."""
-    limits = state.config.limits
-    rows: Any
-    if b"arrow" in fields:
-        rows = read_table(fields[b"arrow"], limits.batch_rows, limits.batch_bytes)
-    else:
-        lines = read_lines(fields[b"jsonl"], limits.batch_rows, limits.batch_bytes)
-        rows = [read_row(line).features for line in lines]
+    rows = rows_asked(state, fields)
     if (size := 8 * len(rows) * len(state.model.class_counts)) > MOST_BYTES:
         raise TooLarge(f"the reply would be {size:,} bytes; send fewer rows at a time")
     scored = state.model.answer_many(rows, reasons=True)

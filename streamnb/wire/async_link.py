@@ -47,7 +47,7 @@ class _Connection:
             if isinstance(error, TimeoutError):
                 self.address.suspect(self.node)
             self.replies.check(replies)  # Redis may have said why it hung up.
-            raise broken(self.address, error) from None
+            raise broken(self.address, error, self.replies.is_first) from None
         return replies
 
     async def close(self) -> None:

@@ -110,16 +110,19 @@ def _json_parts(messages: Iterable[dict[str, Any]]) -> list[Part]:
     return [*parts, ("jsonl", b"\n".join(lines), len(lines))] if lines else parts
 
 
-def event_parts(X: Any, y: Any, w: Any = None, ids: Any = None) -> Iterable[Part]:
+def event_parts(
+    X: Any, y: Any, w: Any = None, ids: Any = None, unlearn: bool = False
+) -> Iterable[Part]:
     batch = frames.as_batch(X)
     labels, weights = frames.aligned(batch, y, "labels"), frames.aligned_weights(batch, w)
-    if ids is None and (weights is None or not getattr(weights, "null_count", 0)):
+    if ids is None and not unlearn and (weights is None or not getattr(weights, "null_count", 0)):
         table = _plain_table(batch, [labels, pa.nulls(len(batch)) if weights is None else weights])
         if table is not None:
             return _arrow_parts(table)
     columns = {
         "label": labels,
         "weight": weights,
+        "unlearn": [True] * len(batch) if unlearn else None,
         "id": None if ids is None else frames.aligned(batch, ids, "ids"),
     }
     given = {name: frames.as_list(column) for name, column in columns.items() if column is not None}

@@ -80,7 +80,7 @@ class Connection:
         self.close()
         if isinstance(error, TimeoutError):
             self.address.suspect(self.node)
-        return broken(self.address, error)
+        return broken(self.address, error, self.replies.is_first)
 
     def send(self, commands: Sequence[Command], patience: float = REPLY_SECONDS) -> None:
         data, self._used = memoryview(packed(commands)), time.monotonic()
@@ -89,17 +89,7 @@ class Connection:
             for start in range(0, len(data), _CHUNK):  # The timeout is per call.
                 self.socket.sendall(data[start : start + _CHUNK])
         except OSError as error:
-            farewell = self._last_words()
-            failure = self._broken(error)
-            self.replies.check(farewell)
-            raise failure from None
-
-    def _last_words(self) -> list[Any]:
-        """Redis may have said why it hung up."""
-        with contextlib.suppress(OSError):
-            self._wait_at_most(0.0)
-            return list(filter(_is_farewell, self.receive()))
-        return []
+            raise self._broken(error) from None
 
     def receive(self) -> list[Any]:
         """The replies that are whole once what has arrived is taken in. Waits if nothing has."""
@@ -124,6 +114,8 @@ class Connection:
         except BaseException:
             self.close()  # Or the next caller would get this one's replies.
             raise
+        if _is_farewell(replies[0]):
+            self.close()
         return replies
 
 

@@ -35,6 +35,10 @@ class Event(Message):
     label: Scalar
     id: Scalar = Field(default=None, description="An event is learned once per id.")
     weight: Annotated[Any, WithJsonSchema({"type": "number", "minimum": 0})] = 1
+    unlearn: bool = Field(default=False, description="Takes back a row that was learned.")
+    age: int | None = Field(
+        default=None, description="To unlearn under a half-life: the rows learned since."
+    )
 
 
 class Question(Message):
@@ -53,6 +57,9 @@ class Request(Question):
         default=None, description="Remembers the row and the answer for a later label."
     )
     explain: bool = False
+    top: int | None = Field(
+        default=None, description="Gives only so many classes, likeliest first."
+    )
 
 
 class BatchRow(Message):

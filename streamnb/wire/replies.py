@@ -20,8 +20,10 @@ class Moved(NotReady):
     """Another node of the Cluster has the model, and the address now knows which."""
 
 
-def broken(address: Address, error: Exception) -> RedisUnavailable:
+def broken(address: Address, error: Exception, is_first: bool) -> RedisUnavailable:
     why = "no reply in time" if isinstance(error, TimeoutError) else address.scrubbed(error)
+    if is_first and isinstance(error, ConnectionResetError | BrokenPipeError):
+        why = "at once, as when it has its max number of clients; if so, raise maxclients"
     return RedisUnavailable(f"the connection to Redis at {address} broke ({why})")
 
 
@@ -31,11 +33,14 @@ class Replies:
     def __init__(self, address: Address, node: Node) -> None:
         self._address, self._node = address, node
         self._reader: Any = hiredis.Reader(notEnoughData=INCOMPLETE)
+        self.is_first = True
+        """Whether nothing has come yet."""
 
     def feed(self, data: bytes | memoryview) -> None:
         if not data:
             raise ConnectionResetError("closed by the server")
         self._reader.feed(data)
+        self.is_first = False
 
     def poll(self) -> Any:
         """The next reply, which may be an error, or INCOMPLETE."""

@@ -28,6 +28,12 @@ def _source(name: str) -> tuple[bytes, list[str]]:
     return text.encode(), list(dict.fromkeys(["meta", "nothing", *_KEY.findall(text)]))
 
 
+@functools.lru_cache(2**12)
+def _with_keys(name: str, prefix: str) -> tuple[bytes, list[str]]:
+    source, names = _source(name)
+    return source, [prefix + each for each in names]
+
+
 def load_all() -> None:
     """While files can still be opened."""
     for path in (resources.files(__package__) / "lua").iterdir():
@@ -39,9 +45,11 @@ def script(
 ) -> Command:
     """The key `nothing` never exists. So while a Cluster slot migrates, Redis refuses the whole
     script, where it might otherwise stop one half way."""
-    source, names = _source(name)
-    declared = [keys.prefix + each for each in (*names, *more_keys)]
-    return ("EVAL", source, len(declared), *declared, *arguments)
+    (source, declared), more = (
+        _with_keys(name, keys.prefix),
+        [keys.prefix + each for each in more_keys],
+    )
+    return ("EVAL", source, len(declared) + len(more), *declared, *more, *arguments)
 
 
 def portions(items: Iterable[Sequence[Any]], most_bytes: int = 4 * 2**20) -> Iterator[list[Any]]:

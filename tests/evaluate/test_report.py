@@ -29,7 +29,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(cli, tmp_path, extra):
     )
     cli("evaluate", tmp_path / "<b>.csv", "--label", "label", "--report", tmp_path / "out.html")
     page = Page(tmp_path / "out.html")
-    assert page.tags.count("svg") == 5
+    assert page.tags.count("svg") == 6
     assert not {"script", "img", "b"} & set(page.tags)
     assert set(page.texts) >= {*labels, "<img src=x>"}
     assert all(link.startswith(("#", "data:")) for link in page.links)

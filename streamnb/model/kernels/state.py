@@ -80,7 +80,7 @@ class Weights:
         self.log_weight = np.zeros(1)  # The mean over the rows.
 
 
-def _untouched(length: int, dtype: DTypeLike) -> layout.Array:
+def untouched(length: int, dtype: DTypeLike) -> layout.Array:
     """Zeros that take memory only where they are used. numpy's own may take all of it at once."""
     if not length:
         return np.zeros(0, dtype)
@@ -93,9 +93,9 @@ class Kept:
 
     def __init__(self, classes: int, budget: int) -> None:
         room = 3 * budget + 8192 if budget else 0  # Removed rows lie between the others at first.
-        self.rows = _untouched(room // layout.KEPT_ROW_BYTES, layout.KEPT_ROW)
-        self.places = _untouched(room // layout.KEPT_ITEM_BYTES, np.int32)
-        self.values = _untouched(room // layout.KEPT_ITEM_BYTES, np.float64)
+        self.rows = untouched(room // layout.KEPT_ROW_BYTES, layout.KEPT_ROW)
+        self.places = untouched(room // layout.KEPT_ITEM_BYTES, np.int32)
+        self.values = untouched(room // layout.KEPT_ITEM_BYTES, np.float64)
         self.classes = np.zeros(classes, layout.KEPT_CLASS)
         self.rings = np.zeros((classes, layout.KEPT_ROWS), np.int32)
 

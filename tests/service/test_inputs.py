@@ -1,0 +1,111 @@
+"""Is it still working? Labels may be weeks away, so the requests must show it."""
+
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from streamnb.service.embedded import free_port
+from tests.evaluate.test_thresholds import payments
+from tests.rows import public
+from tests.service.test_left_alone import scraped
+
+ALERTS = Path(__file__).parents[2] / "workers/alerts.yml"
+
+
+def skewed(rows, seed):
+    X = payments(rows, 0.01, seed)
+    return X.assign(
+        amount=(50 * 2 ** X["amount"]).round(2), card=[f"c{i * seed}" for i in range(rows)]
+    ), X.pop("label")
+
+
+@pytest.fixture
+def url(server):
+    return server.url
+
+
+def warnings(client):
+    return {each["feature"]: each["text"] for each in client.status()["inputs"]["warnings"]}
+
+
+@pytest.mark.parametrize(
+    ("fault", "feature", "words"),
+    [
+        (lambda X: X.assign(amount=100 * X["amount"]), "amount", "is typically"),
+        (lambda X: X.assign(amount=X["amount"] / 100), "amount", "is typically"),
+        (lambda X: X.assign(shop=None), "shop", "is missing from 100%"),
+        (lambda X: X.assign(shop=X["shop"].str.upper()), "shop", "unseen value in 100%"),
+        (lambda X: X.assign(shop="s8"), "shop", "different mix"),
+        (lambda X: X.rename(columns={"shop": "store"}), "store", "never learned"),
+    ],
+)
+def test_status_names_what_looks_wrong_until_it_is_mended(client, cli, fault, feature, words):
+    (X, y), (later, _) = skewed(5000, 1), skewed(500, 7)
+    client.wait(client.learn_many(X.drop(columns="label"), y))
+    later = later.drop(columns="label")
+    client.predict_many(later)
+    assert warnings(client) == {}
+    for row in fault(later).to_dict("records"):
+        client.predict(row)
+    assert words in warnings(client)[feature]
+    assert words in cli("status").out
+    client.predict_many(later)
+    assert warnings(client) == {}
+
+
+@pytest.mark.parametrize("name", ["payments", "adult", "airline-tweets", "sick"])
+def test_real_traffic_raises_no_alarm(client, name):
+    X = pd.read_csv(public(f"{name}.csv.gz"), nrows=40_000)
+    y, half = X.pop(X.columns[-1]), len(X) // 2
+    client.wait(client.learn_many(X[:half], y[:half]))
+    for start in range(half, len(X), 1000):
+        client.predict_many(X[start : start + 400])
+        assert warnings(client) == {}
+
+
+def test_prometheus_has_what_the_alerts_need(server, start_process, connect):
+    start_process(server.url, "--metrics-port", port := free_port()).serving()
+    client, (X, y) = connect(server.url), skewed(2000, 1)
+    X = X.drop(columns="label").assign(**{f"n{i}": 1.5 for i in range(40)})
+    client.wait(client.learn_many(X, y))
+    client.predict_many(X.assign(n39=None))
+    page = scraped(port)
+    assert 'streamnb_input_wrong{feature="n39",model="default"} 1' in page
+    assert page.count("streamnb_input_missing{") == 20
+    needed = {
+        word.strip("()").partition("[")[0]
+        for word in ALERTS.read_text().replace("(", " ").split()
+        if word.startswith("streamnb_")
+    }
+    needed |= {"streamnb_recall", "streamnb_answer_share", "streamnb_waiting_predictions"}
+    assert [name for name in needed if f"\n{name}{{" not in page] == []
+
+
+def test_the_alert_rules_are_valid():
+    if not shutil.which("promtool"):
+        pytest.skip("promtool is not installed")
+    subprocess.run(["promtool", "check", "rules", ALERTS], check=True)
+
+
+def test_the_live_view_puts_the_worst_class_first_and_q_quits(client):
+    client.wait(
+        client.learn_many(
+            [{"x": "a"}] * 90 + [{"x": "a"}, {"x": "b"}] * 9, ["good"] * 90 + ["poor", "fine"] * 9
+        )
+    )
+    ours, theirs = pty.openpty()
+    command, seen = [sys.executable, "-m", "streamnb", "status", "--watch"], b""
+    with subprocess.Popen(
+        command, stdin=theirs, stdout=theirs, env=os.environ | {"LINES": "50", "TERM": "xterm"}
+    ) as process:
+        while b"good" not in seen:
+            seen += os.read(ours, 4096)
+        os.write(ours, b"q")
+    assert process.returncode == 0
+    assert seen.index(b"poor") < seen.index(b"fine") < seen.index(b"good")
