@@ -19,7 +19,7 @@ lint: .venv/test.installed .venv/lint.installed
 chaos: .venv/test.installed
 	$(BIN)/python -m tests.service.chaos $(or $(ARGS),200 1000000 0)
 
-bench: .venv/test.installed
+bench: .venv/test.installed .venv/bench.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 bench-accuracy: .venv/test.installed .venv/bench.installed

@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import features, library, many, service, shapes
+from benchmarks import features, files, library, many, service, shapes
 from streamnb.service.warm_up import warm_up
 
 PARTS = {
@@ -11,6 +11,7 @@ PARTS = {
     "shapes": shapes,
     "features": features,
     "many": many,
+    "files": files,
 }
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from streamnb.errors import (
     RedisRefused,
     RedisUnavailable,
     RequestFailed,
+    Stale,
     StreamNBError,
 )
 
@@ -36,6 +37,7 @@ __all__ = [
     "RedisRefused",
     "RedisUnavailable",
     "RequestFailed",
+    "Stale",
     "StreamNBError",
 ]
 

@@ -41,6 +41,10 @@ class RedisUnavailable(StreamNBError, ConnectionError):
     """Redis cannot be reached or cannot take the command now. Trying again may help."""
 
 
+class Stale(RedisUnavailable):
+    """A mirror has been out of touch with the log for longer than its `max_lag`."""
+
+
 class RedisRefused(StreamNBError):
     """Redis refused a command or is set up unsafely. Trying again will not help."""
 

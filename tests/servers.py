@@ -97,7 +97,7 @@ class ReplyDropper:
     def __init__(self, port):
         self._port, self._listener = port, socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
-        self.drop_after, self.dropped = None, 0
+        self.drop_after, self.dropped, self.is_down = None, 0, False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -114,7 +114,7 @@ class ReplyDropper:
             socket.create_connection(("127.0.0.1", self._port)) as far,
         ):
             doomed = False
-            while True:
+            while not self.is_down:
                 source = select.select([near, far], [], [])[0][0]
                 if not (data := source.recv(2**20)) or (source is far and doomed):
                     self.dropped += doomed

@@ -1,4 +1,4 @@
-"""Predictions over HTTP: `uvicorn web_app:app`."""
+"""Predictions over HTTP, from a copy of the model in this process: `uvicorn web_app:app`."""
 
 import contextlib
 import os
@@ -12,7 +12,8 @@ from streamnb import AsyncClient, InvalidRow, StreamNBError
 @contextlib.asynccontextmanager
 async def lifespan(app: FastAPI):
     async with AsyncClient(os.environ["STREAMNB_REDIS_URL"], timeout=2) as client:
-        yield {"client": client}
+        with client.mirror(max_lag=300) as model:
+            yield {"client": client, "model": model}
 
 
 app = FastAPI(lifespan=lifespan)
@@ -21,9 +22,13 @@ app = FastAPI(lifespan=lifespan)
 @app.post("/predict")
 async def predict(features: dict[str, Any], request: Request):
     try:
-        answer = await request.state.client.predict(features)
+        return request.state.model.predict(features).to_dict()
     except InvalidRow as error:
         raise HTTPException(422, str(error)) from None
     except StreamNBError:
         raise HTTPException(503, "the model is not available") from None
-    return answer.to_dict()
+
+
+@app.post("/learn/{label}")
+async def learn(label: str, features: dict[str, Any], request: Request):
+    return {"position": await request.state.client.learn(features, label)}

@@ -71,7 +71,9 @@ def evaluate(
     for output in filter(None, (report, save, predictions)):
         if output.exists() and file != "-" and output.samefile(file):
             raise InvalidConfig(f"{output} is the file being read; write to another")
-    with Dataset(file, reading, Known(settings.features, settings.allowed_labels)) as dataset:
+    with Dataset(
+        file, reading, Known(settings.features, settings.allowed_labels), keeps_text=shuffle
+    ) as dataset:
         from streamnb.evaluate.answers import Mistakes, Predictions
         from streamnb.evaluate.backtest import Run, backtest, scoreboard
 

@@ -63,7 +63,9 @@ def _predict_file(
     if not (kinds := known.kinds):
         raise InvalidFile("the model has learned nothing yet; start with `streamnb feed`")
     with (
-        Dataset(file, reading, known, labelled=False, live=file == "-") as dataset,
+        Dataset(
+            file, reading, known, labelled=False, live=file == "-", keeps_text=False
+        ) as dataset,
         file_progress("predicting", kinds=False) as watched,
     ):
         if dataset.columns.unused:
@@ -84,6 +86,9 @@ def _predict_file(
                     replace(each, proba=dict(Counter(each.proba).most_common(top)))
                     for each in answers
                 )
-            numbered = zip(chunk.lines, answers, strict=True)
-            print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))
+            if explain or top:
+                numbered = zip(chunk.lines, answers, strict=True)
+                print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))
+            else:
+                print_json(*answers.to_messages(chunk.lines))
             sys.stdout.flush()

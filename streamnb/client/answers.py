@@ -1,11 +1,14 @@
 """What a prediction through Redis gives."""
 
 import bisect
+import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple, Self, overload
+
+import msgspec
 
 from streamnb.model.values import Label, text_of
 
@@ -60,6 +63,20 @@ class _Part(NamedTuple):
             yield Answer(label, proba, position, ignored.get(str(row), {}) if ignored else {})
 
 
+@functools.lru_cache(4)
+def _proba_type(names: tuple[str, ...]) -> Any:
+    fields = {f"p{i}": name for i, name in enumerate(names)}
+    return msgspec.defstruct("Proba", list(fields), rename=fields, gc=False)
+
+
+class _Message(msgspec.Struct, gc=False):
+    label: Label | None
+    proba: Any
+    position: str
+    ignored: dict[str, str]
+    line: int
+
+
 class Answers(Sequence[Answer]):
     """One `Answer` for each row, made when it is looked at."""
 
@@ -78,6 +95,26 @@ class Answers(Sequence[Answer]):
     def labels(self) -> list[Label | None]:
         """Every row's label, much faster than going through the answers."""
         return list(chain.from_iterable(part.labels(0, len(part.choices)) for part in self._parts))
+
+    def to_messages(self, lines: Iterable[int]) -> Iterator[Any]:
+        """Each answer with its line, for msgspec to encode. Dicts would take five times as long."""
+        lines = iter(lines)
+        for part in self._parts:
+            header, rows = part.header, len(part.choices)
+            names = tuple(text_of(label, "a label") for label in header["labels"])
+            columns = [part.proba[i :: len(names)].tolist() for i in range(len(names))]
+            try:
+                proba = map(_proba_type(names), *columns) if names else repeat({})
+            except ValueError:  # msgspec takes no name that needs escaping.
+                proba = map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
+            ignored = (
+                map(header["ignored"].get, map(str, range(rows)), repeat({}))
+                if header["ignored"]
+                else repeat({})
+            )
+            yield from map(
+                _Message, part.labels(0, rows), proba, repeat(header["position"]), ignored, lines
+            )
 
     def __len__(self) -> int:
         return self._starts[-1]

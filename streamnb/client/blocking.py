@@ -4,13 +4,16 @@ import functools
 import os
 import time
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
 from streamnb.client import learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
 from streamnb.errors import StreamNBError
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 from streamnb.wire.link import Command, Link
+
+if TYPE_CHECKING:
+    from streamnb.client.mirror import Mirror
 
 P = ParamSpec("P")
 
@@ -59,6 +62,12 @@ class Client:
     delete = _method(managing.delete)
     dead_letters = _method(managing.dead_letters)
     retry_dead = _method(managing.retry_dead)
+
+    def mirror(self, max_lag: float | None = None) -> "Mirror":
+        """A copy of the model in this process, which follows the log. Use it in a `with`."""
+        from streamnb.client.mirror import Mirror
+
+        return Mirror(self._target, max_lag)
 
     def perform(
         self,

@@ -23,12 +23,18 @@ def without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
     return pc.if_else(found, None, cells) if found.true_count else cells
 
 
+def plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """If all are written as a program would write them."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells[:8].cast(pa.float64())  # Failing on every cell takes long.
+        return cells.cast(pa.float64())
+    return None
+
+
 def as_numbers(cells: pa.Array, mark: str) -> tuple[pa.Array, int]:
     """The numbers, and the index of the first cell that is not one, or -1."""
     with contextlib.suppress(pa.ArrowInvalid):
-        if mark == ".":
-            return cells.cast(pa.float64()), -1
-        if not pc.match_substring(cells, ".").true_count:
+        if mark == "," and not pc.match_substring(cells, ".").true_count:
             return pc.replace_substring(cells, ",", ".").cast(pa.float64()), -1
     coded = cells.dictionary_encode()
     numbers = [read_number(text, mark) for text in coded.dictionary.to_pylist()]
@@ -51,9 +57,12 @@ class DecimalMarks:
     def has_comma(self) -> bool:
         return "," in (self._given, *self._marks.values())
 
+    def is_settled(self, name: str) -> bool:
+        return bool(self._given) or name in self._marks
+
     def look_at(self, name: str, cells: pa.Array, lines: Sequence[int]) -> None:
         """Show it all of a chunk's columns that may be numbers, before asking about any."""
-        if self._given or name in self._marks or _is_whole(cells):
+        if self.is_settled(name) or _is_whole(cells):
             return
         marked = cells.filter(pc.match_substring_regex(cells, r"^\D{0,6}[\d\s'’]*[.,]\d"))
         proofs: dict[str, list[str]] = {".": [], ",": []}

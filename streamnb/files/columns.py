@@ -20,6 +20,7 @@ Rows: TypeAlias = pa.Table | list[dict[str, Any]]
 
 _SAMPLE_CELLS, _SMALLEST_SAMPLE = 100_000, 200
 _ENOUGH_FOR_A_CATEGORY = 100
+_CODED = pa.dictionary(pa.int32(), pa.large_string())
 _STRINGS = pa.string(), pa.large_string()
 
 
@@ -36,6 +37,7 @@ class Columns:
         self.unit = "line"
         self.may_ignore = True
         """False while too little of a stream has come to tell that an id does not repeat."""
+        self._types: dict[str, pa.DataType] = {}
         self._names: dict[str, str] = {}  # The file's name for a column -> the model's.
         self._given = {
             folded(name): kind for name, kind in {**known.kinds, **reading.kinds}.items()
@@ -46,6 +48,13 @@ class Columns:
     def is_text(self) -> bool:
         """Whether all cells are, as in CSV."""
         return bool(self.marks.separator)
+
+    def types(self) -> dict[str, pa.DataType]:
+        """What cells may be parsed as, by the file's names for their columns."""
+        types = self._types | {
+            name: _CODED for name, kind in self.kinds.items() if kind == "categorical"
+        }
+        return {key: types[name] for key, name in self._names.items() if name in types}
 
     def kind_to_shape(self, name: str) -> Kind | None:
         self._named_objects.add(folded(name))
@@ -65,6 +74,13 @@ class Columns:
         return cells.without(
             column, (*(cells.MISSING if self.is_text else [""]), *self.reading.missing)
         )
+
+    def _feature(self, column: pa.Array) -> pa.Array:
+        """Cells that were parsed as their type need little. "" and NaN are missing to a model."""
+        if self.is_text and column.type == _CODED:
+            values = self.cleaned(column.dictionary).fill_null("")
+            return pa.DictionaryArray.from_arrays(column.indices, values, safe=False)
+        return column if self.is_text and column.type not in _STRINGS else self.cleaned(column)
 
     def flat_table(self, table: pa.Table) -> pa.Table:
         if not any(map(pa.types.is_struct, table.schema.types)):
@@ -88,18 +104,22 @@ class Columns:
             raise InvalidFile("the file has no column for features")
         self._meet(table.column_names)
         columns = {
-            name: self.cleaned(frames.as_column(table[key]))
+            name: self._feature(frames.as_column(table[key]))
             for key in table.column_names
             if (name := self._names.get(key)) and self.kinds.get(name) != "ignore"
         }
         for name, column in columns.items() if self.is_text else ():
-            if self.kinds.get(name, "continuous") == "continuous":
+            if self.kinds.get(name, "continuous") == "continuous" and column.type in _STRINGS:
                 self.marks.look_at(name, column, lines)
         wanted = {}
         for name, column in columns.items():
             if name not in self.kinds and column.null_count < len(column):
                 self._judge(name, frames.as_list(_sample(column.drop_null(), len(columns))))
-            if (kind := self.kinds.get(name, "ignore")) == "continuous" and self.is_text:
+            if (
+                (kind := self.kinds.get(name, "ignore")) == "continuous"
+                and self.is_text
+                and column.type in _STRINGS
+            ):
                 column = self._numbers(name, column, lines)
             if kind != "ignore":
                 self._check(name, self._doubtful(kind, column, lines))
@@ -192,7 +212,13 @@ class Columns:
         )
 
     def _numbers(self, name: str, column: pa.Array, lines: Sequence[int]) -> pa.Array:
-        numbers, stray = cells.as_numbers(column, self.marks.of(name))
+        if (mark := self.marks.of(name)) == "." and (
+            numbers := cells.plain_numbers(column)
+        ) is not None:
+            self._types[name] = pa.float64() if self.marks.is_settled(name) else pa.int64()
+            return numbers
+        self._types.pop(name, None)
+        numbers, stray = cells.as_numbers(column, mark)
         if stray >= 0:
             kind = "ignore" if name in self.known else "categorical"
             raise InvalidFile(
@@ -205,10 +231,14 @@ class Columns:
     @staticmethod
     def _doubtful(kind: Kind, column: pa.Array, lines: Sequence[int]) -> Iterable[tuple[int, Any]]:
         """A column's values with their lines, but for those that are plainly fine."""
+        if column.type == _CODED:
+            return ()
         if pa.types.is_floating(column.type):
-            doubts = pc.greater(
-                pc.abs(column.cast(pa.float64())), 1e19 if kind == "time" else MAX_NUMBER
+            doubts = np.abs(np.asarray(column, np.float64)) > (
+                1e19 if kind == "time" else MAX_NUMBER
             )
+            if not doubts.any():
+                return ()
         elif kind == "time" and column.type in _STRINGS:
             doubts = _first_of_each_shape(column)
         elif (

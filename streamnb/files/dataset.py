@@ -20,7 +20,7 @@ from streamnb.files.labels import Labels, as_in_json
 from streamnb.files.lines import Lines
 from streamnb.files.reading import Known, Reading, folded
 from streamnb.files.source import Raw, Source
-from streamnb.files.structured import json_array_chunks, json_chunks, table_chunks, workbook_lines
+from streamnb.files.structured import JsonLines, json_array_chunks, table_chunks, workbook_lines
 from streamnb.files.timing import Timing
 from streamnb.model.rows import frames
 from streamnb.model.values import Kind, amount_of, name_of, plain, shown
@@ -77,9 +77,38 @@ def _checked(
     return results
 
 
+def _schema_to_expect(
+    features: pa.Schema, events: list[Any], label: str | None
+) -> pa.Schema | None:
+    """Events can come as a table if they have only features, and labels of one type."""
+    if not events:
+        return features
+    labels = frames.columnar([{**each, "features": None} for each in events[:100]])
+    if (
+        labels is None
+        or set(labels.column_names) != {"features", "label"}
+        or "label" in features.names
+        or label
+    ):
+        return None
+    return pa.schema({"features": pa.struct(features), "label": labels["label"].type})
+
+
+def _as_rows(events: pa.Table, lines: Sequence[int]) -> pa.Table:
+    features = events["features"].combine_chunks()
+    if features.null_count:
+        raise _no_features(lines[pc.index(features.is_null(), True).as_py()])
+    return pa.Table.from_struct_array(features).append_column("label", events["label"])
+
+
+def _no_features(line: int) -> InvalidFile:
+    return InvalidFile(f"line {line} has no object named 'features', as the first has")
+
+
 class Dataset:
     """`known` kinds are taken as they are. With `labelled=False` only those columns are read.
-    A `live` file may still be written to."""
+    A `live` file may still be written to. Without `keeps_text` it is read faster, but chunks have
+    no `content`, and differ in their types."""
 
     def __init__(
         self,
@@ -88,6 +117,7 @@ class Dataset:
         known: Known | None = None,
         labelled: bool = True,
         live: bool = False,
+        keeps_text: bool = True,
     ) -> None:
         self.name = "standard input" if path == "-" else os.fspath(path)
         self.reading, self._labelled, self._live = reading, labelled, live
@@ -99,6 +129,8 @@ class Dataset:
         self.label_column: str | None = None
         self._spellings: dict[tuple[str, str], set[str]] = {}
         self._delimited: Delimited | None = None
+        self._json: JsonLines | None = None
+        self._keeps_text, self._has_events = keeps_text, False
         self.source = Source(path, reading.encoding)
         try:
             self._chunks = self._read()
@@ -158,6 +190,8 @@ class Dataset:
                     self.columns.may_ignore = not self._lines.has_paused
                     is_table = isinstance(raw.rows, pa.Table)
                     chunk = self._from_table(raw) if is_table else self._from_objects(raw)
+                    if self._delimited and not self._keeps_text:
+                        self._delimited.types = self.columns.types()
                     if len(chunk.rows):
                         yield chunk._replace(
                             kinds=dict(self.kinds), declared=dict(self.columns.declared)
@@ -189,7 +223,8 @@ class Dataset:
             return json_array_chunks(self._lines)
         named_json = self.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
         if found == "text" and (named_json or start.startswith("{")):
-            return json_chunks(self._lines)
+            self._json = JsonLines(self._lines, self._keeps_text)
+            return self._json.chunks()
         wanted = {
             folded(name)
             for name in ([self.reading.label or ""] if self._labelled else self.columns.known)
@@ -223,10 +258,13 @@ class Dataset:
             raw.rows.cast(pa.schema(frames.without_views(pa.struct(raw.rows.schema)))),
             raw.lines,
         )
-        table = self.columns.flat_table(whole)
+        table = self.columns.flat_table(_as_rows(whole, raw.lines) if self._has_events else whole)
+        if len(raw.texts):
+            whole = pa.table({"line": raw.texts})
         if not self._labelled:
+            table = table.drop_columns(["label"] * self._has_events)
             return Chunk(self.columns.from_table(table, lines), [], None, None, whole, lines)
-        label = self._find_label(table.column_names)
+        label = "label" if self._has_events else self._find_label(table.column_names)
         labels = self.columns.cleaned(frames.as_column(table[label]))
         self.unlabelled += labels.null_count
         if self.columns.is_text:
@@ -280,8 +318,9 @@ class Dataset:
         events = objects if isinstance(objects[0].get("features"), dict) else []
         for line, each in zip(lines, events, strict=False):
             if not isinstance(each.get("features"), dict):
-                raise InvalidFile(f"line {line} has no object named 'features', as the first has")
-        flat = self._flat([each["features"] for each in events] or objects, lines)
+                raise _no_features(line)
+        self._has_events = bool(events)
+        flat = self._flat([each["features"] for each in events] or objects, lines, events)
         if not self._labelled:
             return Chunk(self._features(flat, lines), [], None, None, texts, lines)
         flat, labels = self._split_off_labels(flat, events)
@@ -315,9 +354,11 @@ class Dataset:
             times,
         )
 
-    def _flat(self, rows: list[dict[str, Any]], lines: Sequence[int]) -> Rows:
+    def _flat(self, rows: list[dict[str, Any]], lines: Sequence[int], events: list[Any]) -> Rows:
         if (table := frames.columnar(rows)) is None:
             return self.columns.flat_rows(rows, lines)
+        if self._json and (schema := _schema_to_expect(table.schema, events, self.reading.label)):
+            self._json.expect(schema)
         return self.columns.flat_table(pa.Table.from_batches([table]))
 
     def _features(self, flat: Rows, lines: Sequence[int]) -> Rows:

@@ -4,8 +4,9 @@ import csv
 import functools
 import itertools
 import re
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamnb.errors import InvalidFile
+from streamnb.files.cells import MISSING
 from streamnb.files.lines import Lines
 from streamnb.files.reading import Reading, folded
 from streamnb.files.source import CHUNK_CELLS, CHUNK_ROWS, Raw
@@ -57,6 +59,9 @@ class Delimited:
         )
         self._header: list[str] = []
         self.has_unnamed_values = False
+        self.types: Mapping[str, pa.DataType] = {}
+        """Columns that may be parsed as something better than text, once their kinds are known."""
+        self._missing = [*MISSING, *reading.missing]
         if reading.header:
             above = _header_index(sample, is_header_name)
             filled = (row for _, row, _ in self._numbered_rows([]) if _filled(row))
@@ -145,9 +150,23 @@ class Delimited:
 
     def chunks(self) -> Iterator[Raw]:
         size = max(256, min(CHUNK_ROWS, CHUNK_CELLS // len(self.names)))
-        while lines := self._lines.take(size):
-            if (raw := self._regular_chunk(lines) or self._any_chunk(lines)).lines:
+        while True:
+            if parsed := self._lines.take_parsed():
+                yield self._numbered(parsed[1])
+                continue
+            if not (lines := self._lines.take(size)):
+                return
+            table = self._regular_rows("".join(lines).encode(), {})
+            is_regular = table is not None and len(table) == len(lines)
+            if (raw := self._numbered(table) if is_regular else self._any_chunk(lines)).lines:
                 yield raw
+            if len(lines) == size:
+                self._lines.read_ahead(lambda block: self._regular_rows(block, self.types))
+
+    def _numbered(self, table: pa.Table) -> Raw:
+        first, self._lines_read = self._lines_read + 1, self._lines_read + len(table)
+        columns = [column.chunk(0) for column in table.columns]
+        return Raw(self._table(columns), range(first, self._lines_read + 1))
 
     def _any_chunk(self, taken: list[str]) -> Raw:
         width, end = len(self.names), self._lines_read + len(taken)
@@ -213,41 +232,47 @@ class Delimited:
                     " lines, which look like rows; mend it, or use --no-quoting"
                 )
 
-    def _regular_chunk(self, lines: list[str]) -> Raw | None:
-        """Arrow is four times as fast on lines that are each a whole row, and need no rule."""
-        text, quoting = "".join(lines), self._quoting != csv.QUOTE_NONE
-        if self.separator not in list(_SEPARATORS) or self._padding or "\ufeff" in text:
+    def _regular_rows(self, data: bytes, types: Mapping[str, pa.DataType]) -> pa.Table | None:
+        """Arrow is many times as fast on lines that are each a whole row, and need no rule."""
+        quoting, separator = self._quoting != csv.QUOTE_NONE, self.separator
+        if (
+            separator not in list(_SEPARATORS)
+            or self._padding
+            or (b"\xef" in data and BOM_UTF8 in data)
+        ):
             return None
-        if quoting and '"' in text:
-            cell, between = f'(?:"(?:[^"]|"")*"|[^"{self.separator}]*)', re.escape(self.separator)
-            row = rf"^{cell}(?:{between}{cell})*\r?\n?$"
-            if pc.match_substring_regex(pa.array(lines, pa.large_string()), row).false_count:
+        if quoting and b'"' in data:
+            cell = f'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{separator}]*)'
+            rows = rf"^{cell}(?:[{separator}\r\n]{cell})*$"
+            if not pc.match_substring_regex(pa.scalar(data, pa.large_binary()), rows).as_py():
                 return None
-        data, keys = text.encode(), list(map(str, range(len(self.names))))
+        keys = {str(i): types.get(name, pa.large_string()) for i, name in enumerate(self.names)}
         try:
             table = pa.csv.read_csv(
                 pa.py_buffer(data),
-                pa.csv.ReadOptions(use_threads=False, block_size=2**31 - 1, column_names=keys),
-                pa.csv.ParseOptions(delimiter=self.separator, quote_char=quoting and '"'),
-                pa.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
-            )
+                pa.csv.ReadOptions(
+                    use_threads=False, block_size=2**31 - 1, column_names=list(keys)
+                ),
+                pa.csv.ParseOptions(
+                    delimiter=separator, quote_char=quoting and '"', ignore_empty_lines=False
+                ),
+                pa.csv.ConvertOptions(column_types=keys, null_values=self._missing),
+            ).combine_chunks()
         except pa.ArrowInvalid:
             return None
-        columns = [column.combine_chunks() for column in table.columns]
-        if len(table) != len(lines) or self._may_skip_a_row(columns):
-            return None
-        self._lines_read += len(lines)
-        return Raw(
-            self._table(columns), range(self._lines_read - len(lines) + 1, self._lines_read + 1)
-        )
+        return None if not len(table) or self._may_skip_a_row(table) else table
 
-    def _may_skip_a_row(self, columns: list[pa.Array]) -> bool:
-        """Whether a row might be blank, or the header once more."""
+    def _may_skip_a_row(self, table: pa.Table) -> bool:
+        """Whether a row might be blank, or the header once more. That has no number."""
+        if any(not column.null_count and not _is_text(column.type) for column in table.columns):
+            return False
         suspects, names = pa.scalar(True), pa.array(["", *self.names], pa.large_string())
-        for column in columns:
-            cells = pc.ascii_lower(pc.utf8_trim_whitespace(column))
+        for column in table.columns:
+            cells = pc.ascii_lower(
+                pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
+            )
             suspects = pc.and_(suspects, pc.is_in(cells, pc.ascii_lower(names)))
-            if not suspects.true_count:
+            if not pc.any(suspects).as_py():
                 return False
         return True
 
@@ -263,12 +288,24 @@ class Delimited:
         return (row + [""] * width)[:width]
 
     def _table(self, columns: list[pa.Array]) -> pa.Table:
-        columns = list(map(pc.utf8_trim_whitespace, columns))
+        columns = list(map(_trimmed, columns))
         for name, column in zip(self.names, columns, strict=True):
             self.has_unnamed_values |= not name and bool(pc.max(pc.binary_length(column)).as_py())
         return pa.table(
             {name: column for name, column in zip(self.names, columns, strict=True) if name}
         )
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_large_string(kind) or pa.types.is_dictionary(kind))
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(
+            column.indices, _trimmed(column.dictionary), safe=False
+        )
+    return pc.utf8_trim_whitespace(column) if _is_text(column.type) else column
 
 
 def _has_row_names(names: list[str], rows: list[list[str]]) -> bool:

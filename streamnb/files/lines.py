@@ -1,10 +1,17 @@
 """A text's lines in batches: from a file, from one that is still growing, or from a live pipe."""
 
+import io
 import itertools
 import threading
 import time
+from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import IO
+
+import pyarrow as pa
+
+from streamnb.files.ahead import Parser, parsed_blocks
 
 _PATIENCE_SECONDS = 0.3
 _READ_AHEAD = 8192
@@ -17,9 +24,18 @@ def _never() -> bool:
 class Lines(Iterator[str]):
     """With `is_growing`, a last line without a line end may be half-written."""
 
-    def __init__(self, text: Iterable[str], is_growing: Callable[[], bool] | None = None) -> None:
-        self._text, self._is_growing = iter(text), is_growing
-        self._count = 0
+    def __init__(
+        self,
+        text: Iterable[str],
+        is_growing: Callable[[], bool] | None = None,
+        utf8: IO[bytes] | None = None,
+    ) -> None:
+        """With the seekable file that the text is the `utf8` of, it can `read_ahead`."""
+        self._text, self._is_growing, self._utf8 = iter(text), is_growing, utf8
+        self._come: deque[str] = deque()
+        self._blocks: Iterator[tuple[bytes, pa.Table | None]] | None = None
+        self._count = self._offset = 0
+        self._has_line_feeds = False
         self.has_paused = False
         """Whether the latest batch ended because nothing more had come yet."""
         self.unended = 0
@@ -33,7 +49,26 @@ class Lines(Iterator[str]):
         return lines[0]
 
     def put_back(self, lines: list[str]) -> None:
-        self._text, self._count = itertools.chain(lines, self._text), self._count - len(lines)
+        self._come.extendleft(reversed(lines))
+        self._count -= len(lines)
+
+    def read_ahead(self, parse: Parser) -> None:
+        """From now on, `take_parsed` may give many lines at once."""
+        if self._utf8 and self._has_line_feeds and not self._blocks:
+            self._utf8.seek(0)
+            self._utf8.seek(self._offset + len(BOM_UTF8) * self._utf8.read(3).startswith(BOM_UTF8))
+            self._blocks = parsed_blocks(self._utf8, parse)
+
+    def take_parsed(self) -> tuple[bytes, pa.Table] | None:
+        """The next lines and their rows, or None if they are to be had from `take`."""
+        block, table = (
+            next(self._blocks, (b"", None)) if self._blocks and not self._come else (b"", None)
+        )
+        if table is None:
+            self._come.extend(io.StringIO(block.decode(), newline=""))
+            return None
+        self._count += len(table)
+        return block, table
 
     def take(self, most: int) -> list[str]:
         """No lines only at the end."""
@@ -47,7 +82,15 @@ class Lines(Iterator[str]):
         return lines
 
     def _take(self, most: int) -> list[str]:
-        return list(itertools.islice(self._text, most))
+        if self._blocks and not self._come:
+            self._come.extend(io.StringIO(next(self._blocks, (b"",))[0].decode(), newline=""))
+        lines = [self._come.popleft() for _ in range(min(most, len(self._come)))]
+        if not self._blocks and (more := list(itertools.islice(self._text, most - len(lines)))):
+            lines += more
+            if self._utf8:
+                self._offset += len("".join(more).encode())
+                self._has_line_feeds = more[-1].endswith("\n")
+        return lines
 
     def excuses(self, line: int) -> bool:
         """Whether a fault in that line only shows that it is half-written. It is then left out."""
@@ -60,7 +103,6 @@ class LiveLines(Lines):
 
     def __init__(self, text: Iterable[str]) -> None:
         super().__init__((), _never)
-        self._come: deque[str] = deque()
         self._has_ended, self._has_room = threading.Event(), threading.Event()
         self._error: Exception | None = None
         threading.Thread(target=self._read, args=(iter(text),), daemon=True).start()
@@ -76,10 +118,6 @@ class LiveLines(Lines):
         except Exception as error:
             self._error = error
         self._has_ended.set()
-
-    def put_back(self, lines: list[str]) -> None:
-        self._come.extendleft(reversed(lines))
-        self._count -= len(lines)
 
     def _take(self, most: int) -> list[str]:
         deadline, self.has_paused = None, False

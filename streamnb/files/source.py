@@ -75,7 +75,8 @@ class Source:
             raise InvalidFile(f"there is no text encoding named {self._encoding!r}") from None
         if live and not self.is_rereadable:
             return LiveLines(text)
-        return Lines(self._open.enter_context(text), self._is_growing if live else None)
+        utf8 = self._bytes if self.is_rereadable and encoding == "utf-8-sig" else None
+        return Lines(self._open.enter_context(text), self._is_growing if live else None, utf8)
 
     def _is_growing(self) -> bool:
         if _has_writer(self._file):

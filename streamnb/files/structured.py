@@ -1,15 +1,20 @@
 """JSON, Parquet, Arrow and workbooks, whose values have types of their own."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
 from streamnb.errors import InvalidFile
 from streamnb.files.lines import Lines
@@ -39,11 +44,53 @@ def _objects(texts: list[str], lines: list[int]) -> list[dict[str, Any]]:
         return list(map(_object, texts, lines))
 
 
-def json_chunks(lines: Lines) -> Iterator[Raw]:
-    start = 1
-    while batch := lines.take(CHUNK_ROWS):
+class JsonLines:
+    def __init__(self, lines: Lines, keeps_text: bool) -> None:
+        self._lines, self._keeps_text = lines, keeps_text
+        self._schema: pa.Schema | None = None
+
+    def expect(self, schema: pa.Schema) -> None:
+        """Later lines of this shape may come as a table."""
+        with contextlib.suppress(pa.ArrowException):
+            schema = pa.unify_schemas(
+                [self._schema or schema, schema], promote_options="permissive"
+            )
+        self._schema = schema
+        self._lines.read_ahead(self._regular_rows)
+
+    def _regular_rows(self, block: bytes) -> pa.Table | None:
+        try:
+            table = pa.json.read_json(
+                pa.py_buffer(block),
+                pa.json.ReadOptions(use_threads=False, block_size=len(block)),
+                pa.json.ParseOptions(self._schema, unexpected_field_behavior="error"),
+            ).combine_chunks()
+            table.validate(full=True)
+        except pa.ArrowException:
+            return None
+        ends = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        return table if len(table) == ends and not block.startswith(BOM_UTF8) else None
+
+    def chunks(self) -> Iterator[Raw]:
+        start = 1
+        while True:
+            if parsed := self._lines.take_parsed():
+                block, table = parsed
+                yield Raw(
+                    table,
+                    range(start, start + len(table)),
+                    _lines_of(block) if self._keeps_text else (),
+                )
+                start += len(table)
+            elif batch := self._lines.take(CHUNK_ROWS):
+                yield from self._any_rows(batch, start)
+                start += len(batch)
+            else:
+                return
+
+    def _any_rows(self, batch: list[str], start: int) -> Iterator[Raw]:
+        lines = self._lines
         filled = list(filter(itemgetter(1), enumerate(map(str.strip, batch), start)))
-        start += len(batch)
         if filled and filled[-1][0] == lines.unended:
             try:
                 _object(filled[-1][1], 0)
@@ -52,6 +99,12 @@ def json_chunks(lines: Lines) -> Iterator[Raw]:
         if filled:
             numbers, texts = (list(map(itemgetter(i), filled)) for i in range(2))
             yield Raw(_objects(texts, numbers), numbers, texts)
+
+
+def _lines_of(block: bytes) -> pa.Array:
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+    buffers = [None, pa.py_buffer(np.append(0, ends).astype(np.int64)), pa.py_buffer(block)]
+    return pc.ascii_trim_whitespace(pa.Array.from_buffers(pa.large_string(), len(ends), buffers))
 
 
 def json_array_chunks(lines: Lines) -> Iterator[Raw]:

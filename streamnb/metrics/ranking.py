@@ -59,7 +59,7 @@ def _bits(value: float) -> int:
 @inlined
 def _place_of(bits: int, c: int) -> int:
     """The bin times `_PLACES`, plus the place in it. A float's bits rise about as its logarithm."""
-    p = np.int64(bits).view(np.float64)
+    p: Any = np.int64(bits).view(np.float64)
     below, middle = _HALF - _bits(min(p, 1 - p)), _BINS // 2 * _PLACES
     if below < 16 * _OCTAVE:
         away = below >> 30
@@ -68,13 +68,13 @@ def _place_of(bits: int, c: int) -> int:
     else:
         away = 1792 * _PLACES + ((below - 64 * _OCTAVE) >> 38) if 0 < p < 1 else middle - 1
     shift = 0 if c < _FINE_CLASSES else 2 if c < _MEDIUM_CLASSES else 4
-    return int64(middle + away if p >= 0.5 else middle - 1 - away) >> shift
+    return int64((middle + away if p >= 0.5 else middle - 1 - away) >> shift)
 
 
 @inlined
 def _added(sums: int, side: int, amount: int) -> int:
     shift = side * _SUM_BITS
-    return sums & ~(_SUM_MASK << shift) | ((sums >> shift) + amount & _SUM_MASK) << shift
+    return int64(sums & ~(_SUM_MASK << shift) | ((sums >> shift) + amount & _SUM_MASK) << shift)
 
 
 @inlined

@@ -1,5 +1,7 @@
 """Loading a model's state from Redis and following its log. Nothing here writes to Redis."""
 
+import math
+import time
 from collections.abc import Iterator
 
 from streamnb.errors import InvalidSnapshot, NewerSnapshot
@@ -30,7 +32,7 @@ class NoGoodCheckpoint(InvalidSnapshot):
 
 
 class Reader:
-    def __init__(self, keys: Keys, link: Link, channel: Channel) -> None:
+    def __init__(self, keys: Keys, link: Link, channel: Channel, reads_labels: bool = True) -> None:
         self.keys, self.link, self.channel = keys, link, channel
         self.log = ModelLog(keys.model)
         self.state: State | None = None
@@ -39,6 +41,9 @@ class Reader:
         """Read and not yet folded."""
         self._last_folded: Entry | None = None
         self._count = self._asked = 16
+        self._labels = (keys.labels,) * reads_labels
+        self.reached_end_at = -math.inf
+        """When a read last brought all that the log had."""
 
     def facts(self, state: State | None) -> RedisFacts:
         cursor = (state.progress.position, state.progress.consumed) if state else ()
@@ -101,6 +106,8 @@ class Reader:
         if not intact:
             raise OutOfStep
         found = {name.decode(): entries for name, entries in streams or ()}
+        if len(found.get(self.keys.events, ())) < self._asked:
+            self.reached_end_at = time.monotonic()
         if found:
             entries = found.get(self.keys.events, [])
             if len(entries) >= self._asked:
@@ -115,14 +122,20 @@ class Reader:
 
     def step(self, state: State) -> None:
         """Fold a little, and keep one read on its way meanwhile."""
+        self.keep_reading(state)
+        self.fold_some(state)
+
+    def keep_reading(self, state: State) -> None:
         if (
             not self.channel.expected
             and self.channel.is_worth_reading
             and len(self.queue) <= self._count
         ):
             self.read_on(state)
+
+    def fold_some(self, state: State, most: int = _STEP_ENTRIES) -> None:
         count = size = 0
-        for _, flat in self.queue[:_STEP_ENTRIES]:
+        for _, flat in self.queue[:most]:
             count += 1
             size += len(flat[1]) if len(flat) == 2 else sum(map(len, flat))
             if size > _STEP_BYTES:
@@ -135,7 +148,7 @@ class Reader:
 
     def read_on(self, state: State) -> None:
         keys, cursor = self.keys, self.queue[-1][0] if self.queue else state.progress.position
-        streams = "STREAMS", keys.events, keys.labels, cursor, START
+        streams = "STREAMS", keys.events, *self._labels, cursor, *(START,) * len(self._labels)
         self._asked = self._count
         self.channel.read(
             ("XREAD", "COUNT", self._count, *self.channel.block, *streams),

@@ -80,10 +80,14 @@ def batch_reply(state: State, fields: Fields) -> bytes:
     rows = rows_asked(state, fields)
     if (size := 8 * len(rows) * len(state.model.class_counts)) > MOST_BYTES:
         raise TooLarge(f"the reply would be {size:,} bytes; send fewer rows at a time")
+    return answers_reply(state, rows)
+
+
+def answers_reply(state: State, rows: Any) -> bytes:
     scored = state.model.answer_many(rows, reasons=True)
     header = {
         "labels": scored.labels,
-        "rows": len(rows),
+        "rows": len(scored.choices),
         "position": state.progress.position,
         "ignored": scored.ignored,
     }

@@ -7,7 +7,7 @@ import random
 import pandas as pd
 import pytest
 
-from streamnb import InvalidFile
+from streamnb import InvalidFile, NaiveBayes
 from streamnb.files.dataset import Dataset
 from streamnb.files.delimited import Delimited
 from streamnb.files.lines import Lines
@@ -279,7 +279,7 @@ def test_arrow_and_the_csv_module_read_alike(monkeypatch):
         text = end.join(map(",".join, ["ab", *rows])) + chance.choice([end, ""])
         found = outcome(text, quoting)
         with monkeypatch.context() as patch:
-            patch.setattr(Delimited, "_regular_chunk", lambda *_: None)
+            patch.setattr(Delimited, "_regular_rows", lambda *_: None)
             assert found == outcome(text, quoting), repr(text)
     assert outcomes == {range, list}  # Each of the two was used.
 
@@ -297,3 +297,55 @@ def test_json_lines_under_a_stray_line_are_not_taken_for_csv(tmp_path, name, fir
     (path := tmp_path / name).write_text(first_line + '\n{"x":1,"label":"a"}\n')
     with pytest.raises(InvalidFile, match="line 1 is not JSON"):
         Dataset(path, Reading("label"))
+
+
+ODD_LINES = {
+    "csv": [
+        *('7,"two\nlines",x,a', "", ",,,", "n,note,c,label", "NA,,?,b", '" 8 ","a ""b""", y ,a'),
+        *("2.5,é,TRUE,", "$9,x,NULL,b", "\ufeffn,note,c,label", "3,x,y,a\r"),
+    ],
+    "jsonl": [
+        *(
+            "",
+            '{"n":2.5,"label":"a"}',
+            '{"n":"3.5","c":7,"label":"b"}',
+            '{"n":NaN,"new":[1],"label":"a"}',
+        ),
+        *('{"label":null}', ' {"c":"\\u00e9","n":1,"n":2,"label":"a"} ', '{"c":"","label":"b"}\r'),
+    ],
+}
+
+
+@pytest.mark.parametrize("keeps_text", [True, False])
+@pytest.mark.parametrize("shape", ["csv", "jsonl", "events", "csv.gz"])
+def test_reading_ahead_changes_no_row_line_or_digest(tmp_path, monkeypatch, shape, keeps_text):
+    chance, is_csv = random.Random(0), "csv" in shape
+    rows = [
+        {"n": i, "note": "a b c d", "c": f"v{i % 3}", "label": "ab"[i % 2]} for i in range(12_000)
+    ]
+    lines = [",".join(map(str, row.values())) if is_csv else json.dumps(row) for row in rows]
+    for odd in ODD_LINES["csv" if is_csv else "jsonl"] * 3 * (shape != "events"):
+        lines.insert(chance.randrange(8200, len(lines)), odd)
+    if shape == "events":
+        lines = [json.dumps({"label": row.pop("label"), "features": row}) for row in rows]
+    data = ("\ufeff" + "n,note,c,label\n" * is_csv + "\n".join(lines)).encode()
+    (path := tmp_path / "rows").write_bytes(gzip.compress(data) if shape == "csv.gz" else data)
+
+    def outcome():
+        model, numbers, content = NaiveBayes(), [], b""
+        with Dataset(
+            path, Reading(None if shape == "events" else "label"), keeps_text=keeps_text
+        ) as dataset:
+            for chunk in dataset:
+                model.learn_many(chunk.rows, chunk.labels)
+                numbers += chunk.lines
+                content += chunk.content() if keeps_text else b""
+                sizes.append(len(chunk.rows))
+        return model.to_bytes(), numbers, content, dataset.remarks()
+
+    monkeypatch.setattr("streamnb.files.ahead.BLOCK_BYTES", 700)
+    sizes = []
+    ahead = outcome()
+    assert len(sizes) > 50
+    monkeypatch.setattr(Lines, "read_ahead", lambda *_: None)
+    assert ahead == outcome()
