@@ -11,7 +11,7 @@ from benchmarks.harness import heading, line
 from benchmarks.library import river_text
 from benchmarks.peers import River
 from streamnb import NaiveBayes
-from streamnb.metrics.scorecard import Metrics
+from streamnb.metrics.scorecard import Given, Metrics
 
 TABLES = "credit-g", "sick", "mushroom", "telco-churn", "weather", "elec2", "adult", "letter"
 TEXTS = "sms-spam", "banking77"
@@ -55,7 +55,7 @@ def score(model, rows):
     for x, y in rows:
         if y in seen:
             proba = model.predict_proba_one(x) or {y: 0.0, "": 1.0}
-            metrics.record_answer(proba, max(proba, key=proba.get), y)
+            metrics.record_answers([Given(proba, max(proba, key=proba.get), y, 0, False)])
         seen.add(y)
         model.learn_one(x, y)
     return metrics.headline()

@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import redis
+
 from benchmarks import data
 from benchmarks.harness import duration, heading, line, rate, seconds
 from benchmarks.processes import poll, preload, resident_megabytes, server, time_backlog, worker
@@ -96,15 +98,17 @@ def calls():
     timed("`explain_one`", lambda: [model.explain_one(x) for x, _ in rows])
     timed("`unlearn_one`", lambda model: [model.unlearn_one(*row) for row in rows], prepare=learned)
     with server() as url, worker(url) as (process, client):
+        connection = redis.Redis.from_url(url)
 
         async def many_tasks():
             async with AsyncClient(url) as shared:
                 await asyncio.gather(*(shared.predict(x) for x, _ in rows))
 
         timed("`Client.learn`, one caller", lambda: [client.learn(*row) for row in rows])
-        timed(
+        many, labels = [x for x, _ in rows] * 40, y.tolist() * 40
+        line(
             "`Client.learn_many`, a list of dicts",
-            lambda: client.wait(client.learn_many([x for x, _ in rows], y)),
+            rate(len(many) / seconds(lambda: client.wait(client.learn_many(many, labels)))),
         )
         timed("`AsyncClient.predict`, many tasks", lambda: asyncio.run(many_tasks()))
         timed(
@@ -115,14 +119,26 @@ def calls():
             "`Client.predict` with an id",
             lambda: [client.predict(x, id=i) for i, (x, _) in enumerate(rows)],
         )
+        for i in range(len(rows), 10 * len(rows), len(rows)):
+            preload(
+                url,
+                Keys("default").requests,
+                [{"features": x, "reply": "nobody", "id": i + j} for j, (x, _) in enumerate(rows)],
+            )
+        client.predict({})
         for name, count in (("late labels", 1), ("corrections", 2)):
-            labels = [{"id": i, "label": f"class{(i + count) % 2}"} for i in range(len(rows))]
+            messages = [
+                {"id": i, "label": f"class{(i + count) % 2}"} for i in range(10 * len(rows))
+            ]
             taken = time_backlog(
                 process,
-                lambda labels=labels: preload(url, Keys("default").labels, labels),
-                lambda _: poll(lambda: not client.status()["backlog"]),
+                lambda messages=messages: preload(url, Keys("default").labels, messages),
+                lambda _: (
+                    poll(lambda: not connection.xlen(Keys("default").labels))
+                    or client.wait(client.learn({}, "class0"))
+                ),
             )
-            line(f"{name} from the labels stream", rate(len(rows) / taken))
+            line(f"{name} from the labels stream", rate(len(messages) / taken))
         keys = Keys("default")
         for start in range(0, 1_000_000, 100_000):
             asks = [

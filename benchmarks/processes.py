@@ -15,10 +15,14 @@ from streamnb.wire.link import Link
 
 
 @contextlib.contextmanager
-def server():
+def server(synced=False):
     if not (program := shutil.which("redis-server")):
         sys.exit("this benchmark needs redis-server on PATH")
     with private_server(program) as url:
+        if synced:  # As the compose file has it.
+            with contextlib.closing(Link(Address(url))) as link:
+                link.call(("CONFIG", "SET", "appendonly", "yes", "appendfsync", "always"))
+                poll(lambda: b"aof_rewrite_in_progress:0" in link.call(("INFO", "persistence")))
         yield url
 
 

@@ -18,7 +18,7 @@ def main(url, per_second, seconds):
     ]
     commands = packed([("XADD", Keys("default").events, "*", "json", each) for each in events])
     link = Link(Address(url))
-    connection = link.connect()
+    connection = link.connect().socket
     connection.sendall(packed([("CLIENT", "REPLY", "OFF")]))
     start = time.perf_counter()
     for write in range(int(per_second * seconds / PER_WRITE)):

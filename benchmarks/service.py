@@ -18,6 +18,7 @@ from benchmarks.harness import (
     rate,
     ratio,
     ratio_heading,
+    seconds,
     timer,
 )
 from benchmarks.library import RIVER_FLOOR
@@ -142,7 +143,73 @@ def latency_under_load(top_rate):
     )
 
 
+def mirror():
+    X, y = data.frame(1000, 2)
+    rows = data.pairs(X, y)
+    heading(
+        "`predict` on a mirror",
+        "While",
+        "Round trip, median",
+        "Mirror, median",
+        "Ratio",
+        "Mirror, p99",
+    )
+
+    def spaced_out(length):
+        """As a web server's calls come, so that the mirror's thread gets in between."""
+        times, end = [], time.perf_counter() + length
+        while time.perf_counter() < end:
+            time.sleep(0.0005)
+            start = time.perf_counter()
+            local.predict(rows[len(times) % len(rows)][0])
+            times.append(time.perf_counter() - start)
+        return times
+
+    def measure(name):
+        theirs, ours = median_round_trips(rows, client.predict, local.predict)
+        p99 = np.percentile(spaced_out(4), 99)
+        line(name, duration(theirs), duration(ours), f"{theirs / ours:.0f}x", duration(p99))
+
+    with server() as url, worker(url) as (_, client), client.mirror() as local:
+        assert local.predict(rows[0][0], after=client.learn_many(X, y)) == client.predict(
+            rows[0][0]
+        )
+        measure("idle")
+        with running("benchmarks.producer", url, 10_000, 20):
+            poll(lambda: client.status()["learned"] > 5000)
+            measure("10,000 events a second arrive")
+            assert local.lag_seconds < 0.5
+
+
+def synced():
+    X, y = data.frame(200_000, 2)
+    rows, found = data.pairs(X[:2000], y[:2000]), []
+    for is_synced in (False, True):
+        with server(is_synced) as url, worker(url) as (_, client):
+            found.append(
+                {
+                    "`Client.learn`, one caller": len(rows)
+                    / seconds(lambda: [client.learn(*row) for row in rows]),
+                    "`Client.predict`, one caller": len(rows)
+                    / seconds(lambda: [client.predict(x) for x, _ in rows]),
+                    "`Client.learn_many` until learned": len(X)
+                    / seconds(lambda: client.wait(client.learn_many(X, y))),
+                }
+            )
+    heading(
+        "With `appendfsync always`, as in the compose file",
+        "Call",
+        "No persistence",
+        "Synced",
+        "Slower by",
+    )
+    for name, without in found[0].items():
+        line(name, rate(without), rate(found[1][name]), f"{without / found[1][name]:.1f}x")
+
+
 def main():
     top_rate = compare(2)
     compare(10)
     latency_under_load(top_rate)
+    mirror()
+    synced()

@@ -114,6 +114,42 @@ def in_batches():
         line(name, *(beside(*rates(len(X), *turn)) for turn in turns))
 
 
+def as_they_come():
+    X, y = data.frame(20_000, 2)
+    flat = X.to_dict("records")
+
+    def nested(x):
+        card = {"c0": x["c0"], "c1": x["c1"], "issuer": {f"c{i}": x[f"c{i}"] for i in range(2, 6)}}
+        return {"order": {f"n{i}": x[f"n{i}"] for i in range(8)}, "card": card}
+
+    heading(
+        "The reference row as it really comes",
+        "Shape",
+        "`learn_one`",
+        "`predict_proba_one`",
+        "`learn_many`",
+    )
+    for name, rows in (
+        ("flat", flat),
+        ("in three objects, two deep", list(map(nested, flat))),
+        ("with three tags", [x | {"tags": [x["c0"], x["c1"], "new"]} for x in flat]),
+        (
+            "with an ISO 8601 time",
+            [x | {"at": f"2027-01-02T{i % 24:02}:00:00Z"} for i, x in enumerate(flat)],
+        ),
+        ("with a list that is left out", [x | {"prices": [x["n0"]]} for x in flat]),
+    ):
+        pairs = list(zip(rows, y.tolist(), strict=True))
+        model = learn(NaiveBayes(), pairs)
+        timers = (
+            per_row(learn, NaiveBayes, pairs),
+            per_row(predict, lambda model=model: model, pairs),
+        )
+        in_a_batch = rates(len(rows), lambda rows=rows: NaiveBayes().learn_many(rows, y))
+        line(name, *map(rate, [*1 / in_turns(*timers, budget=2), *in_a_batch]))
+
+
 def main():
     by_rows()
     in_batches()
+    as_they_come()

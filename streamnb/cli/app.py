@@ -1,5 +1,6 @@
 """The commands, and turning a user's mistake into one sentence."""
 
+import atexit
 import gc
 import io
 import os
@@ -65,6 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # As JSON and TOML must be, whatever the locale.
     gc.set_threshold(50_000)  # A chunk of a file is that many objects, and none is garbage.
+    atexit.register(gc.freeze)  # Or leaving takes a last look at all of numba's objects.
     try:
         app(arguments, prog_name="streamnb")
     except StreamNBError as error:

@@ -74,6 +74,7 @@ def evaluate(
     with Dataset(
         file, reading, Known(settings.features, settings.allowed_labels), keeps_text=shuffle
     ) as dataset:
+        dataset.read_on()
         from streamnb.evaluate.answers import Mistakes, Predictions
         from streamnb.evaluate.backtest import Run, backtest, scoreboard
 

@@ -13,7 +13,8 @@ Parser = Callable[[bytes], pa.Table | None]
 
 BLOCK_BYTES = 2 * 2**20
 
-_THREADS, _BLOCKS_AHEAD = 3, 6
+_THREADS = 3
+_BLOCKS_AHEAD = 24  # Enough to keep a core busy while the model's code is loaded.
 
 
 def parsed_blocks(file: IO[bytes], parse: Parser) -> Iterator[tuple[bytes, pa.Table | None]]:

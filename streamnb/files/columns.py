@@ -18,9 +18,9 @@ from streamnb.model.values import MAX_NUMBER, Kind, number_of, plain, shown, str
 
 Rows: TypeAlias = pa.Table | list[dict[str, Any]]
 
-_SAMPLE_CELLS, _SMALLEST_SAMPLE = 100_000, 200
+_SAMPLE_CELLS, _SMALLEST_SAMPLE = 50_000, 200
 _ENOUGH_FOR_A_CATEGORY = 100
-_CODED = pa.dictionary(pa.int32(), pa.large_string())
+CODED = pa.dictionary(pa.int32(), pa.large_string())
 _STRINGS = pa.string(), pa.large_string()
 
 
@@ -52,7 +52,7 @@ class Columns:
     def types(self) -> dict[str, pa.DataType]:
         """What cells may be parsed as, by the file's names for their columns."""
         types = self._types | {
-            name: _CODED for name, kind in self.kinds.items() if kind == "categorical"
+            name: CODED for name, kind in self.kinds.items() if kind == "categorical"
         }
         return {key: types[name] for key, name in self._names.items() if name in types}
 
@@ -77,7 +77,7 @@ class Columns:
 
     def _feature(self, column: pa.Array) -> pa.Array:
         """Cells that were parsed as their type need little. "" and NaN are missing to a model."""
-        if self.is_text and column.type == _CODED:
+        if self.is_text and column.type == CODED:
             values = self.cleaned(column.dictionary).fill_null("")
             return pa.DictionaryArray.from_arrays(column.indices, values, safe=False)
         return column if self.is_text and column.type not in _STRINGS else self.cleaned(column)
@@ -231,7 +231,7 @@ class Columns:
     @staticmethod
     def _doubtful(kind: Kind, column: pa.Array, lines: Sequence[int]) -> Iterable[tuple[int, Any]]:
         """A column's values with their lines, but for those that are plainly fine."""
-        if column.type == _CODED:
+        if column.type == CODED:
             return ()
         if pa.types.is_floating(column.type):
             doubts = np.abs(np.asarray(column, np.float64)) > (

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile, InvalidRow
-from streamnb.files.columns import Columns, Rows
+from streamnb.files.columns import CODED, Columns, Rows
 from streamnb.files.delimited import Delimited
 from streamnb.files.labels import Labels, as_in_json
 from streamnb.files.lines import Lines
 from streamnb.files.reading import Known, Reading, folded
-from streamnb.files.source import Raw, Source
+from streamnb.files.source import CHUNK_ROWS, Raw, Source
 from streamnb.files.structured import JsonLines, json_array_chunks, table_chunks, workbook_lines
 from streamnb.files.timing import Timing
 from streamnb.model.rows import frames
@@ -149,6 +149,11 @@ class Dataset:
     def __exit__(self, *_: object) -> None:
         self.source.close()
 
+    def read_on(self) -> None:
+        """Set the threads that read ahead to work, before the first chunk is asked for."""
+        if self._first and len(self._first.rows) > CHUNK_ROWS // 2:
+            self._chunks = itertools.chain(list(itertools.islice(self._chunks, 2)), self._chunks)
+
     def __iter__(self) -> Iterator[Chunk]:
         first, self._first = self._first, None
         return itertools.chain([first] if first else [], self._chunks)
@@ -191,7 +196,9 @@ class Dataset:
                     is_table = isinstance(raw.rows, pa.Table)
                     chunk = self._from_table(raw) if is_table else self._from_objects(raw)
                     if self._delimited and not self._keeps_text:
-                        self._delimited.types = self.columns.types()
+                        self._delimited.types = self.columns.types() | dict.fromkeys(
+                            filter(None, [self.label_column]), CODED
+                        )
                     if len(chunk.rows):
                         yield chunk._replace(
                             kinds=dict(self.kinds), declared=dict(self.columns.declared)
@@ -265,9 +272,11 @@ class Dataset:
             table = table.drop_columns(["label"] * self._has_events)
             return Chunk(self.columns.from_table(table, lines), [], None, None, whole, lines)
         label = "label" if self._has_events else self._find_label(table.column_names)
-        labels = self.columns.cleaned(frames.as_column(table[label]))
+        labels = coded = self._coded_labels(column := frames.as_column(table[label]))
+        if coded is None:
+            labels = self.columns.cleaned(column)
         self.unlabelled += labels.null_count
-        if self.columns.is_text:
+        if self.columns.is_text and coded is None:
             if self._ends_in_half_a_label(labels, label == table.column_names[-1], lines):
                 labels = pa.concat_arrays([labels[:-1], pa.nulls(1, labels.type)])
             labels = as_in_json(labels)
@@ -275,9 +284,18 @@ class Dataset:
             kept = labels.is_valid()
             lines = list(itertools.compress(lines, kept.to_pylist()))
             whole, table, labels = whole.filter(kept), table.filter(kept), labels.drop_null()
-        self._admit(labels.unique().to_pylist(), lambda y: lines[pc.index(labels, y).as_py()])
+        distinct = labels.unique() if coded is None else coded.dictionary
+        self._admit(distinct.to_pylist(), lambda y: lines[labels.to_pylist().index(y)])
         table, times = self._split_off_times(table.drop_columns(label), lines)
         return Chunk(self._features(table, lines), labels, None, None, whole, lines, times)
+
+    def _coded_labels(self, column: pa.Array) -> Any:
+        """Cells that were parsed as codes stay so, unless some are missing."""
+        if not self.columns.is_text or column.type != CODED:
+            return None
+        if (values := self.columns.cleaned(column.dictionary)).null_count:
+            return None
+        return pa.DictionaryArray.from_arrays(column.indices, as_in_json(values), safe=False)
 
     def _split_off_times(self, flat: Rows, lines: Sequence[int]) -> tuple[Rows, Any]:
         """When a label came is no feature, as it would give the label away."""

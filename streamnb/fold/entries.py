@@ -85,8 +85,10 @@ def _label(fields: Fields) -> Any:
 
 def _late_label(id: bytes, fields: Fields) -> LateLabel:
     answer, _, row = fields[b"prediction"].partition(b"\n")
-    lines = (line.partition(b" ") for line in fields[b"history"].splitlines())
-    history = [(position_of(at), loads(label)) for at, _, label in lines]
+    history = []
+    for line in fields[b"history"].splitlines():
+        at, _, label = line.partition(b" ")
+        history.append((position_of(at), loads(label)))
     return LateLabel(id.decode(), _label(fields), loads(row), loads(answer), history)
 
 

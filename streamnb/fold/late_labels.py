@@ -8,7 +8,7 @@ from streamnb.fold.entries import LateLabel
 from streamnb.fold.ids import fingerprint
 from streamnb.fold.provenance import Provenance, name_now
 from streamnb.fold.state import State
-from streamnb.metrics.scorecard import relabelled_answer
+from streamnb.metrics.scorecard import Given, relabelled_answer
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 from streamnb.wire.keys import START, Position, position_of
@@ -16,7 +16,7 @@ from streamnb.wire.keys import START, Position, position_of
 
 def settle(state: State, position: bytes, entry: LateLabel) -> str:
     """Gives the counter that the entry goes to."""
-    state.trainer.catch_up()
+    state.trainer.finish_run()
     here, provenance = position_of(position), state.provenance
     spelled = state.model.known_spelling
     new = None if entry.label is None else name_of(spelled(entry.label), "the label")
@@ -28,7 +28,8 @@ def settle(state: State, position: bytes, entry: LateLabel) -> str:
     scored = last_scored and name_now(*last_scored, state.progress.relabels)
 
     stays = None
-    if counted and new not in (None, counted):
+    # A class that the model has cannot be refused.
+    if counted and new not in (None, counted) and not state.model.has_class(new):
         _learn(state, here, entry, weight=0)  # Only a check. A refused label must change nothing.
     if counted not in (None, new):  # First, so that no step is taken with both labels counted.
         try:
@@ -123,6 +124,6 @@ def _rescore(
         if at > position_of(entry.answer.get("position", START)):
             proba, answer = relabelled_answer(proba, answer, renames)
     if old is not None:
-        state.trainer.metrics.record_answer(proba, answer, old, key, retract=True)
+        state.trainer.score_late(position, Given(proba, answer, old, key, True))
     if new is not None:
-        state.trainer.score_late(position, proba, answer, new, key)
+        state.trainer.score_late(position, Given(proba, answer, new, key, False))

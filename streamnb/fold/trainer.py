@@ -1,10 +1,10 @@
 """Test-then-train: each row is scored, then learned, once per id."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streamnb.fold.ids import IdWindow, key_of
-from streamnb.metrics.scorecard import Metrics
+from streamnb.metrics.scorecard import Given, Metrics
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.results import Scored
 from streamnb.model.values import Row
@@ -25,6 +25,7 @@ class Trainer:
         """By feature, how many values could not be used."""
         self._run = model.start_run()
         self._marks: list[Any] = []
+        self._late: list[tuple[Any, Given]] = []
 
     def learn(self, mark: Any, x: Row, y: Any, w: Any = 1.0, id: Any = None) -> bool:
         """Gives False for an id that was learned before. `catch_up` must follow the last row."""
@@ -58,7 +59,14 @@ class Trainer:
 
     def catch_up(self) -> None:
         """Bring the model and the metrics up to the last row that `learn` took."""
+        self.finish_run()
+        if self._late:
+            self._record_late()
+
+    def finish_run(self) -> None:
+        """The same, but late answers that came since may still wait to be scored together."""
         if self._marks:
+            self._record_late()
             self._record(self._marks, self._run.finish())
             self._marks.clear()
             self.note_left_out(self._run.left_out)
@@ -70,12 +78,15 @@ class Trainer:
                 name = "(others)"
             self.left_out[name] = self.left_out.get(name, 0) + 1
 
-    def score_late(
-        self, mark: Any, proba: Mapping[str, float], answer: str | None, truth: str, key: int = 0
-    ) -> None:
-        """Score the answer that a row was given before its label was known."""
-        if self.metrics.record_answer(proba, answer, truth, key):
-            self.drifts.append(mark)
+    def score_late(self, mark: Any, given: Given) -> None:
+        """Score, by the next `catch_up`, an answer that was given before its label was known."""
+        self._late.append((mark, given))
+
+    def _record_late(self) -> None:
+        late, self._late = self._late, []
+        self.drifts += [
+            late[row][0] for row in self.metrics.record_answers(each for _, each in late)
+        ]
 
     def switch_to(self, model: NaiveBayes) -> None:
         """Go on with another model, and the same ids and metrics."""

@@ -1,7 +1,8 @@
 """How well a model's answers matched the labels that came, overall and recently."""
 
+import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,20 @@ from streamnb.model.container import Contents
 from streamnb.model.options import Renames, renamed
 from streamnb.model.results import Scored
 from streamnb.model.values import ABSTAINED, NO_ANSWER
+
+
+class Given(NamedTuple):
+    """An answer, and the label that came later. `key` stands for the prediction's id."""
+
+    proba: Mapping[str, float]
+    answer: str | None
+    truth: str
+    key: int
+    retract: bool
+
+
+def _classes_of(given: Given) -> tuple[str, ...]:
+    return tuple(given.proba) if given.truth in given.proba else (*given.proba, given.truth)
 
 
 def relabelled_answer(
@@ -44,12 +59,12 @@ class Metrics:
         rises, start = [], 0
         for part in parts:
             rises += [
-                start + row for row in self._record(part, tally.LATE if late else tally.LIVE, 0)
+                start + row for row in self._record(part, [(tally.LATE if late else tally.LIVE, 0)])
             ]
             start += len(part.truths)
         return rises
 
-    def _record(self, part: Scored, mode: int, key: int) -> list[int]:
+    def _record(self, part: Scored, modes: list[tuple[int, int]]) -> list[int]:
         proba, choices, truths, names = part
         if names != self._mapped[0]:
             # Not all the names: the model may know classes from rows that come later in its batch.
@@ -57,24 +72,33 @@ class Metrics:
             self._map(names[: max(truths.max(), likely, choices.max()) + 1])
         classes = self._mapped[1]
         blocks = np.empty((len(truths) // tally.BLOCK + 1, 2), np.int64)
-        finished = tally.tally_rows(self._tally, proba, choices, truths, classes, mode, key, blocks)
+        finished = tally.tally_rows(
+            self._tally, proba, choices, truths, classes, np.array(modes, np.int64), blocks
+        )
         return [int(blocks[i, 0]) for i in self.drift.rises(blocks[:finished, 1].tolist())]
 
-    def record_answer(
-        self,
-        proba: Mapping[str, float],
-        answer: str | None,
-        truth: str,
-        key: int = 0,
-        retract: bool = False,
-    ) -> bool:
-        """Score, or retract, one answer that was given earlier. True if the error rate rose."""
-        names = list(proba) if truth in proba else [*proba, truth]
-        choice = names.index(answer) if answer is not None else ABSTAINED if proba else NO_ANSWER
-        values = np.array([[proba.get(name, 0.0) for name in names]])
-        choices, truths = np.array([[choice], [names.index(truth)]], np.int32)
-        mode = tally.RETRACT if retract else tally.LATE
-        return bool(self._record(Scored(values, choices, truths, names), mode, key))
+    def record_answers(self, answers: Iterable[Given]) -> list[int]:
+        """Score, or retract, answers that were given earlier. Gives those at which errors rose."""
+        rises, start = [], 0
+        for key, group in itertools.groupby(answers, _classes_of):
+            some, index = list(group), {name: c for c, name in enumerate(key)}
+            proba = np.array([[each.proba.get(name, 0.0) for name in key] for each in some])
+            choices = [
+                index[each.answer]
+                if each.answer is not None
+                else ABSTAINED
+                if each.proba
+                else NO_ANSWER
+                for each in some
+            ]
+            numbers = np.array([choices, [index[each.truth] for each in some]], np.int32)
+            modes = [(tally.RETRACT if each.retract else tally.LATE, each.key) for each in some]
+            rises += [
+                start + row
+                for row in self._record(Scored(proba, numbers[0], numbers[1], list(key)), modes)
+            ]
+            start += len(some)
+        return rises
 
     def relabel(self, renames: Renames) -> None:
         """Rows of a retired class leave the confusion matrix. Past losses stay as they were.

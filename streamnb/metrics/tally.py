@@ -143,15 +143,16 @@ def tally_rows(
     choices: Array,
     truths: Array,
     classes: Array,
-    mode: int,
-    key: int,
+    modes: Array,
     blocks: Array,
 ) -> int:
-    """`classes` maps the model's classes to the tally's. Each finished block's last row and
+    """`classes` maps the model's classes to the tally's. `modes` has each row's mode and key,
+    or one for all. Each finished block's last row and
     errors go to `blocks`, and their number is returned."""
     p, finished = t.progress[0], 0
     for row in range(len(truths)):
         truth, top = classes[truths[row]], best(proba[row])
+        mode, key = modes[min(row, len(modes) - 1), 0], modes[min(row, len(modes) - 1), 1]
         likelihood = proba[row, truths[row]]
         # A live row of a brand-new class says nothing about the model.
         if choices[row] != NO_ANSWER and (mode != LIVE or t.labels[truth] or likelihood):

@@ -187,11 +187,14 @@ class NaiveBayes(base.Classifier):
         with self._lock:
             return self._engine.usable_part(x, may_add)
 
+    def has_class(self, name: Any) -> bool:
+        with self._lock:
+            return name in self._engine.settled_schema().classes
+
     def known_spelling(self, label: Any) -> Any:
         """The label as this model spells it, such as true for "TRUE"."""
         with self._lock:
-            self._engine.settle()
-            return self._engine.schema.known_spelling(label)
+            return self._engine.settled_schema().known_spelling(label)
 
     def joint_log_likelihood(self, x: Row) -> dict[Label, float]:
         """log P(class) + log P(x | class)."""

@@ -79,6 +79,12 @@ class Engine:
             self.encoder.cut_to(self.statistics.mark())
             self._schema_is_ahead = False
 
+    def settled_schema(self) -> Schema:
+        """Rows that wait bring no new class, so they need not be learned for this."""
+        if self._schema_is_ahead:
+            self.settle()
+        return self.schema
+
     def copied(self) -> tuple[Schema, Arrays]:
         """All that was learned. A signal handler may ask for it in the middle of a batch."""
         self.flush()

@@ -104,6 +104,8 @@ class Schema:
 
     def known_spelling(self, label: Any) -> Any:
         """The label, or the model's own spelling of it, such as true for "TRUE"."""
+        if type(label) is str and label in self.classes:
+            return label
         text = name_of(label, "the label")
         if text not in self.classes and text not in (named := self.options.named_labels):
             usual = respelled(text)

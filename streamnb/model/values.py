@@ -123,7 +123,7 @@ def text_of(value: Any, what: str) -> str:
 
 def name_of(value: Any, what: str) -> str:
     """The text of a label, an id or a feature name."""
-    text = text_of(value, what)
+    text = value if type(value) is str and value and value.isascii() else text_of(value, what)
     if len(text) > MAX_NAME:
         raise InvalidRow(f"{what} {shown(text)} is longer than {MAX_NAME} characters")
     return text

@@ -16,6 +16,7 @@ import llvmlite
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime.nrt import rtsys
 
 from streamnb.model import times, values, words
 from streamnb.model.container import write_atomically
@@ -62,7 +63,7 @@ class Cache(caching.NullCache):
         return _directory() / f"{function.__name__}-{digest.hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # `context.refresh` would also import all of numba's library.
         with contextlib.suppress(OSError):
             data = self._path(signature, context.codegen()).read_bytes()
             if hashlib.sha256(data[_DIGEST:]).digest() == data[:_DIGEST]:
