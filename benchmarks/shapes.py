@@ -119,8 +119,9 @@ def as_they_come():
     flat = X.to_dict("records")
 
     def nested(x):
-        card = {"c0": x["c0"], "c1": x["c1"], "issuer": {f"c{i}": x[f"c{i}"] for i in range(2, 6)}}
-        return {"order": {f"n{i}": x[f"n{i}"] for i in range(8)}, "card": card}
+        names, card = list(x), {"c0": x["c0"], "c1": x["c1"]}
+        card["issuer"] = {name: x[name] for name in names[10:]}
+        return {"order": {name: x[name] for name in names[:8]}, "card": card}
 
     heading(
         "The reference row as it really comes",

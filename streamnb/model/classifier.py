@@ -321,17 +321,18 @@ class Run:
 
     def add(self, x: Row, y: Any, w: Any = 1.0) -> bool:
         """Raises at once if the row is refused. False if it has no weight, and so no score."""
-        if not (record := self._engine.encoder.pack_example(None, x, y, w)):
+        skipped: Skipped = []
+        if not (record := self._engine.encoder.pack_example(skipped, x, y, w)):
             with self._lock:
-                skipped: Skipped = []
                 if (record := self._engine.familiar_record(x, y, w, skipped)) is None:
                     self._scored = self.finish()
                     self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
                     self.left_out += self._engine.left_out(x) if scored else ()
                     return bool(scored)
-                self.left_out += [name for name, *_ in skipped if record]
             if not record:
                 return False
+        if skipped:
+            self.left_out += sorted(name for name, *_ in skipped)
         self._records.append(record)
         return True
 

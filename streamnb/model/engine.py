@@ -122,7 +122,7 @@ class Engine:
     def left_out(self, x: Row) -> list[str]:
         skipped: Skipped = []
         self.encoder.encode(x, 0, 1.0, skipped)
-        return [name for name, _, reason in skipped if reason != UNSEEN_FEATURE]
+        return sorted(name for name, _, reason in skipped if reason != UNSEEN_FEATURE)
 
     def usable_part(self, x: Row, may_add: bool) -> tuple[dict[Any, Any], list[str]]:
         self.settle()

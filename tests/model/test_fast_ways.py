@@ -203,7 +203,7 @@ def test_everyday_rows_take_the_shortcut(row):
     kinds = {"n": "continuous", "c": "categorical", "d": "categorical", "t": "text"}
     first = ({"n": 0, "c": "a"}, "yes")
     encoder = learned([first, (row, "yes")], features=kinds | {"skip": "ignore"})._engine.encoder
-    assert len(encoder._pack(row, 0, 1.0)) == len(encoder._by_rules(row, 0, 1.0, []))
+    assert len(encoder._pack(row, 0, 1.0, [])) == len(encoder._by_rules(row, 0, 1.0, []))
 
 
 @pytest.mark.parametrize("kind", [int, float])

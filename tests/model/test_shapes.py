@@ -44,6 +44,12 @@ def test_what_is_too_deep_or_no_tag_is_left_out_and_named():
         "prices": "a list of fractions",
         "n": "a list, where the feature is continuous",
     }
+    orders = learned([({"items": [{"price": 1}, {"price": 2.5}]}, "a")] * 150)
+    assert orders.answer_one({"items": [{"price": 0.5}]})[2] == {
+        "items.price": "a list of fractions"
+    }
+    orders.learn_one({"items": [{"price": 1}]}, "a")
+    assert orders.kinds == {"items.price": "categorical"}
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,11 @@ from streamnb.model.kernels.native.packer import (
     Node,
     Packer,
     code_of,
+    code_of_fractions,
     decline,
     packers,
 )
-from streamnb.model.rows.shaping import Leaves, Path, as_dict, bagged, why_unusable
+from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged, why_unusable
 from streamnb.model.schema import Feature, Mark, Schema
 from streamnb.model.values import Row, Strings, number_of, plain, shown, string_of, time_of
 from streamnb.model.words import spaced
@@ -39,11 +40,11 @@ class RowEncoder:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._bags = schema.options.default_kind == "counts"
-        self._lookups = Lookups(({}, {}), {}, {})
+        self._lookups = Lookups(({}, {}), {}, {}, [])
         self._remembered = 0
         self._pack: Packer = self._load_packer
         self.pack_example: Packer = decline
-        """Takes a queue or None, a row, its label and its weight. Any thread may call it."""
+        """Takes a queue or a `Skipped`, a row, its label and its weight. Any thread may call it."""
         self.is_in_doubt = False
         """Set by a row with an object that would be a map, had rows that wait made it text."""
 
@@ -51,7 +52,9 @@ class RowEncoder:
         """The compiled packer takes a row whose keys and spellings have passed the rules before."""
         if type(row) is not dict:
             row = as_dict(row)
-        record = self._pack(bagged(row, self.schema.options) if self._bags else row, label, weight)
+        record = self._pack(
+            bagged(row, self.schema.options) if self._bags else row, label, weight, skipped
+        )
         return record or self._by_rules(row, label, weight, skipped)
 
     def encode_adding(self, row: Row, label: int, weight: float) -> bytes:
@@ -62,7 +65,8 @@ class RowEncoder:
             schema, known = self.schema, len(self.schema.fields)
             _refuse_bag_of_words(schema, row, len(new))
             schema.add_features(new)
-            if len(schema.fields) > known:  # An object under such a name may now be a map.
+            # An object under such a name may now be a map, and a list may count.
+            if len(schema.fields) > known or self._lookups.left_out:
                 self.forget_keys()
             record = self.encode(row, label, weight, [])
         return record
@@ -88,6 +92,7 @@ class RowEncoder:
     def forget_keys(self) -> None:
         for each in self._lookups.root:
             each.clear()
+        self._lookups.left_out.clear()
         self._remembered = 0
 
     def _load_packer(self, *_: Any) -> None:
@@ -128,6 +133,7 @@ class RowEncoder:
                 self._node_at(path)
             for path, name in leaves.names:
                 self._remember(path, name)
+            self._remember_fractions(leaves, {name for name, _, why in skipped if why == FRACTIONS})
         return _record(label, weight, numbers, strings)
 
     def _put(
@@ -182,6 +188,15 @@ class RowEncoder:
             path[-1]
         ):
             node[0][path[-1]] = code_of(*feature) if feature else IGNORED
+
+    def _remember_fractions(self, leaves: Leaves, names: set[str]) -> None:
+        reports, schema = self._lookups.left_out, self.schema
+        for path, name in leaves.names if names else ():
+            is_new = name in names and name not in schema.features and not self._bags
+            node = self._node_at(path[:-1]) if is_new else None
+            if node and path[-1] not in node[0] and self._may_remember(path[-1]):
+                reports.append((name, None, FRACTIONS))
+                node[0][path[-1]] = code_of_fractions(len(reports) - 1)
 
     def _remember_spelling(self, value: Any, text: Any) -> None:
         if type(value) in self._lookups.number_types:

@@ -28,6 +28,8 @@ class Unusable(NamedTuple):
     reason: str
 
 
+FRACTIONS = "a list of fractions"
+
 _TOO_DEEP = Unusable(f"nested more than {MAX_DEPTH} deep")
 
 
@@ -112,5 +114,5 @@ def why_unusable(value: Any, kind: str | None) -> str | None:
         if type(item) not in SCALARS:
             return item.reason if type(item) is Unusable else "a list of values that are no tags"
         if type(item) is float and not item.is_integer():
-            return "a list of fractions"
+            return FRACTIONS
     return None

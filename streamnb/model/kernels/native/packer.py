@@ -17,8 +17,9 @@ from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel, spe
 from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
 from streamnb.model.values import MAX_DEPTH, MAX_NUMBER, MAX_WEIGHT, Kind, Row
 
-_PLACES = 2**40
-CONTINUOUS, CATEGORICAL, TEXT, TIME, IGNORED, _NO_CODE = range(6)
+_PLACES, _LEFT_OUT = 2**40, 2**41
+"""Items are in order: numbers, from `_PLACES` on strings, and from `_LEFT_OUT` on the rest."""
+CONTINUOUS, CATEGORICAL, TEXT, TIME, IGNORED, _NO_CODE, _FRACTIONS = range(7)
 _KINDS = {"continuous": CONTINUOUS, "categorical": CATEGORICAL, "text": TEXT, "time": TIME}
 _NUMPY_NUMBERS = (np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd?")
 _ITEM = record(floats="number", integers="order string utf8 length source rank")
@@ -48,18 +49,26 @@ class Lookups(NamedTuple):
     """The text of values that are not strings, by type first, because True equals 1."""
     classes: dict[type, dict[Any, int]]
     """The labels for which `_pack_example` may take a row."""
+    left_out: list[Any]
+    """What to report of each name that has had a list of fractions."""
     number_types: frozenset[type] = frozenset({int, float, bool, *_NUMPY_NUMBERS})
     time_texts: tuple[Any, ...] = times.HOURS, times.WEEKDAYS
     time_getters: tuple[Any, ...] = operator.attrgetter("hour"), datetime.datetime.weekday
     time_type: type = datetime.datetime
 
 
-_ROOT, _SPELLINGS, _CLASSES, _NUMBER_TYPES, _TIME_TEXTS, _TIME_GETTERS, _TIME_TYPE = range(7)
+_ROOT, _SPELLINGS, _CLASSES, _REPORTS, _NUMBER_TYPES, _TIME_TEXTS, _TIME_GETTERS, _TIME_TYPE = (
+    range(8)
+)
 _CODES, _BELOW = range(2)
 
 
 def code_of(kind: Kind, place: int) -> int:
     return 8 * place + _KINDS[kind]
+
+
+def code_of_fractions(report: int) -> int:
+    return 8 * report + _FRACTIONS
 
 
 @inlined
@@ -175,6 +184,9 @@ def _add_value(lookups: int, items: Array, used: int, code: int, value: int, in_
         code & 7,
         py.type_of(value) == py.float_type(),
     )
+    if kind == _FRACTIONS:
+        item.order, item.number = _LEFT_OUT + place, _number(lookups, value)
+        return used + 1 if in_list and abs(item.number) < np.inf else _UNFIT
     if kind == _NO_CODE or (in_list and kind != CATEGORICAL):
         return _UNFIT
     if kind == CONTINUOUS:
@@ -320,16 +332,37 @@ def _write(items: Array, label: int, weight: float) -> int:
     return result
 
 
+@inlined
+def _without_fractions(lookups: int, items: Array, used: int, skipped: int) -> int:
+    """Report each list that is left out. One of only whole numbers needs the rules."""
+    kept, has_fraction = used, False
+    while kept and items[kept - 1].order >= _LEFT_OUT:
+        kept -= 1
+        has_fraction |= items[kept].number % 1 != 0
+        if not kept or items[kept - 1].order != items[kept].order:
+            if not has_fraction:
+                return _UNFIT
+            has_fraction = False
+    for i in range(kept, used if skipped != py.none() else 0):
+        if i == kept or items[i].order != items[i - 1].order:
+            report = py.list_item(py.tuple_item(lookups, _REPORTS), items[i].order - _LEFT_OUT)
+            if py.append(skipped, report):
+                return _UNFIT
+    return kept
+
+
 @kernel
-def _record(lookups: int, row: int, label: int, weight: float) -> int:
+def _record(lookups: int, row: int, label: int, weight: float, skipped: int) -> int:
     """New bytes, or 0 if the row needs the rules or memory is short."""
     if py.type_of(row) != py.dict_type():
         return 0
     (items, used), record = _gather(lookups, row), 0
     if used != _UNFIT:
         _sort(items, used)
-        if not _is_given_twice(part(items, 0, used)):
-            record = _write(part(items, 0, used), label, weight)
+        is_doubtful = _is_given_twice(part(items, 0, used))
+        used = _UNFIT if is_doubtful else _without_fractions(lookups, items, used, skipped)
+    if used != _UNFIT:
+        record = _write(part(items, 0, used), label, weight)
     if len(items) > _FEW_ITEMS:
         py.free(address_of(items))
     return record
@@ -344,22 +377,25 @@ def _or_none(record: int) -> Any:
 
 
 @entry
-def _pack(lookups: Lookups, row: Row, label: int, weight: float) -> Any:
-    return _or_none(_record(py.id_of(lookups), py.id_of(row), label, weight))
+def _pack(lookups: Lookups, row: Row, label: int, weight: float, skipped: list[Any]) -> Any:
+    return _or_none(_record(py.id_of(lookups), py.id_of(row), label, weight, py.id_of(skipped)))
 
 
 @entry
-def _pack_example(lookups: Lookups, queue: bytearray | None, row: Row, y: Any, w: Any) -> Any:
-    """The record of a row of a known class, which also joins the queue if there is one.
+def _pack_example(lookups: Lookups, queue: bytearray | list[Any], row: Row, y: Any, w: Any) -> Any:
+    """The record of a row of a known class, which also joins the queue. A list in place of that
+    gets what is left out.
 
     No other thread runs between its checks and that, so it needs no lock, which would cost as
     much as all the rest.
     """
-    at, record, queued = py.id_of(lookups), 0, py.id_of(queue) != py.none()
+    at, record, queued = py.id_of(lookups), 0, py.type_of(py.id_of(queue)) != py.list_type()
     label, weight = _by_type(at, _CLASSES, py.id_of(y)), _number(at, py.id_of(w))
     is_full = queued and py.length(py.id_of(queue)) > QUEUE_BYTES
     if label and 0 < weight <= MAX_WEIGHT and not is_full:
-        record = _record(at, py.id_of(row), py.as_int(label), weight)
+        record = _record(
+            at, py.id_of(row), py.as_int(label), weight, py.none() if queued else py.id_of(queue)
+        )
     if record and queued:
         longer = py.extend(py.id_of(queue), record)
         py.release(longer or record)
@@ -372,7 +408,7 @@ def _compiled() -> tuple[Packer, Packer]:
     if not py.has_expected_layout():
         return decline, decline
     objects = [py.OBJECT] * 5
-    return specialise(_pack, *objects[:2], 0, 1.0), specialise(_pack_example, *objects)
+    return specialise(_pack, *objects[:2], 0, 1.0, py.OBJECT), specialise(_pack_example, *objects)
 
 
 def decline(*_: Any) -> None:
