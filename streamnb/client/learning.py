@@ -11,6 +11,7 @@ from streamnb.client.conversation import Conversation, Steps
 from streamnb.errors import InvalidRow, NoWorker, RequestFailed
 from streamnb.model.values import Row, amount_of, name_of, plain
 from streamnb.wire.encoding import dumps, encode, loads, sendable
+from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import position_of
 from streamnb.wire.link import Command
 from streamnb.wire.scripts import script
@@ -52,6 +53,11 @@ def _sent_if_room(usage: list[bytes | None]) -> int | None:
     return sent if sent - mark < room else None
 
 
+def _any_can(facts: RedisFacts, *needs: str) -> bool:
+    """Whether a worker is alive, and has no trouble with these."""
+    return any(each.get("troubles", {}).keys().isdisjoint(needs) for each in facts.workers.values())
+
+
 def _wait_for_room(c: Conversation) -> Steps[int]:
     """Gives the bytes ever sent."""
     started = alive = time.monotonic()
@@ -60,7 +66,7 @@ def _wait_for_room(c: Conversation) -> Steps[int]:
             facts = yield from c.facts()
             if facts.position == facts.last:  # The count is too high, and nothing really waits.
                 return facts.number("sent")
-            if facts.workers:
+            if _any_can(facts, "learning", "checkpoint"):
                 alive = time.monotonic()
             elif time.monotonic() - alive > 1 + c.timeout:
                 raise NoWorker(f"the log is full and {c.no_worker(facts)}")
@@ -121,9 +127,7 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
             if isinstance(error, RequestFailed) and error.code != "behind":
                 raise
             facts = yield from c.facts_if_allowed()
-        if facts and any(
-            "learning" not in each.get("troubles", ()) for each in facts.workers.values()
-        ):
+        if facts and _any_can(facts, "learning"):
             alive = time.monotonic()
             if position_of(facts.last) < position_of(position):
                 raise RequestFailed(

@@ -332,7 +332,9 @@ class Dataset:
 
     def _from_objects(self, raw: Raw) -> Chunk:
         objects, lines = raw.rows, raw.lines
-        texts = pa.table({"line": pa.array(raw.texts, pa.large_string())})
+        texts = raw.texts
+        if not isinstance(texts, pa.Table):
+            texts = pa.table({"line": pa.array(texts, pa.large_string())})
         events = objects if isinstance(objects[0].get("features"), dict) else []
         for line, each in zip(lines, events, strict=False):
             if not isinstance(each.get("features"), dict):
@@ -390,12 +392,9 @@ class Dataset:
         names = (
             flat.column_names if isinstance(flat, pa.Table) else itertools.chain.from_iterable(flat)
         )
-        label = (
-            self._find_label(itertools.chain(beside, names))
-            if self.reading.label or not events
-            else "label"
-        )
-        if events and (label in beside or not self.reading.label):
+        if events and self.reading.label in (None, "label"):
+            return flat, [each.get("label") for each in events]
+        if (label := self._find_label(itertools.chain(beside, names))) in beside:
             return flat, [each.get(label) for each in events]
         if not isinstance(flat, pa.Table):
             return flat, [row.pop(label, None) for row in flat]

@@ -39,8 +39,8 @@ class Raw(NamedTuple):
     rows: pa.Table | list[dict[str, Any]]
     lines: Sequence[int]
     """Where each row is in the file."""
-    texts: Sequence[str] = ()
-    """The lines that objects were read from."""
+    texts: Any = ()
+    """The lines, or the table, that the rows were read from."""
 
 
 class Source:

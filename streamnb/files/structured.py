@@ -192,7 +192,7 @@ def _with_json_read(table: pa.Table, rows: range) -> Raw:
                 row[field.name] = json.loads(row[field.name] or "null")
             except (ValueError, RecursionError):
                 raise InvalidFile(f"row {number}: column {shown(field.name)} is not JSON") from None
-    return Raw(objects, rows, [json.dumps(each, default=str) for each in objects])
+    return Raw(objects, rows, table)
 
 
 def _needs_objects(kind: pa.DataType) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 from streamnb.errors import InvalidRow
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.describing import FeatureProfile, Profile
-from streamnb.model.rows.shaping import Leaves
-from streamnb.model.values import Row, number_of, plain, respelled, shown, text_of
+from streamnb.model.rows.shaping import Leaves, Unusable, bagged
+from streamnb.model.values import Row, number_of, plain, respelled, shown, string_of, text_of
 
 _FEWEST_ROWS, _FEWEST_VALUES = 100, 30
 _MOST_FEATURES = 200
@@ -26,21 +26,29 @@ class _Seen:
         self.values: dict[str, list[Any]] = defaultdict(list)
         self.unseen, self.refused, self.answers = Counter[str](), Counter[str](), Counter[str]()
         self.new = Counter[str]()
-        kinds = model.kinds
+        kinds, has_bag = model.kinds, model.options.default_kind == "counts"
         for row in rows:
             try:
                 label, _, ignored = model.answer_one(row)
                 self.answers[text_of(label, "a label") if label is not None else ""] += 1
-                pairs = Leaves(dict(row), kinds.get).pairs
+                row = bagged(dict(row), model.options) if has_bag else dict(row)
+                pairs = Leaves(row, kinds.get).pairs
             except InvalidRow:
-                usable, left_out = model.usable_part(row, may_add=False)
+                usable, left_out = _what_fits(model, row)
                 self.refused.update(name for name in left_out if name in kinds)
                 ignored, pairs = {}, usable.items()
             for name in ignored:
                 (self.new if ignored[name] == "unseen feature" else self.unseen)[name] += 1
             for name, value in pairs:
-                if plain(value) not in (None, []):
+                if type(value) is not Unusable and plain(value) not in (None, []):
                     self.values[name].append(value)
+
+
+def _what_fits(model: NaiveBayes, row: Row) -> tuple[dict[Any, Any], list[str]]:
+    try:
+        return model.usable_part(row, may_add=False)
+    except InvalidRow:  # Even its names are wrong.
+        return {}, []
 
 
 def compare(
@@ -86,7 +94,7 @@ def _figures(name: str, learned: FeatureProfile, seen: _Seen, rows: int) -> dict
     if learned.kind == "continuous" and (values := _numbers(name, seen)) and learned.sd:
         shift = (statistics.median(values) - learned.mean) / learned.sd
     elif learned.shares and (scalars := [each for each in values if type(each) is not list]):
-        counts = Counter(respelled(text_of(each, name)) for each in scalars)
+        counts = Counter(respelled(str(string_of(each, name, "categorical"))) for each in scalars)
         shift = sum(
             max(count / len(scalars) - learned.shares.get(value, 0), 0)
             for value, count in counts.items()

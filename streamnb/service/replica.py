@@ -107,7 +107,11 @@ class Replica:
                 if self._backoff and time.monotonic() - self._failed_at > 1:
                     self._backoff = 0.0
                     self.upkeep.troubles.pop("learning", None)
-                self._tell_answerer(self.upkeep.run(state, self.answerer.counts["answered"]))
+                self._tell_answerer(
+                    facts := self.upkeep.run(state, self.answerer.counts["answered"])
+                )
+                if facts.following:
+                    self.reader.channel.wake()
                 self.answerer.take_over(state)
             elif state.letters or state.archives:
                 self.upkeep.deliver(state)

@@ -87,3 +87,10 @@ def test_a_format_1_checkpoint_opens_whole():
     overall, recent = figures["metrics"].values()  # It has so few rows that all are recent.
     assert (overall["confusion"], overall["accuracy"]) == (recent["confusion"], recent["accuracy"])
     assert overall["classes"]["a"].items() > recent["classes"]["a"].items()
+
+
+def test_a_format_2_checkpoint_opens():
+    state = State.from_contents(
+        container.unpack((FIXTURES / "format-2-checkpoint.snb").read_bytes())
+    )
+    assert state.summary()["metrics"]["overall"]["classes"].keys() == {"z", "b", "c"}

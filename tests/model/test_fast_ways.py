@@ -241,7 +241,7 @@ def test_the_packer_leaks_neither_references_nor_memory():
     before = list(map(sys.getrefcount, watched_objects))
     tracemalloc.start()
     for _ in range(20_000):
-        assert shortcut(good, 0, 1.0) and shortcut(bad, 0, 1.0) is None
+        assert shortcut(good, 0, 1.0, []) and shortcut(bad, 0, 1.0, []) is None
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert list(map(sys.getrefcount, watched_objects)) == before and held < 20_000

@@ -1,5 +1,6 @@
 """Is it still working? Labels may be weeks away, so the requests must show it."""
 
+import contextlib
 import os
 import pty
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from streamnb import InvalidRow
 from streamnb.service.embedded import free_port
 from tests.evaluate.test_thresholds import payments
 from tests.rows import public
@@ -109,3 +111,14 @@ def test_the_live_view_puts_the_worst_class_first_and_q_quits(client):
         os.write(ours, b"q")
     assert process.returncode == 0
     assert seen.index(b"poor") < seen.index(b"fine") < seen.index(b"good")
+
+
+@pytest.mark.parametrize("default_kind", [None, "counts"])
+def test_odd_requests_raise_no_error_and_bags_no_alarm(client, default_kind):
+    client.configure({"default_kind": default_kind})
+    client.wait(client.learn_many([{"x": 1}, {"x": 2}] * 100, ["a", "b"] * 100))
+    client.predict_many([{"x": 1}, {"x": 2}] * 100)
+    for row in ({"x": "much"}, {"x": [1]}, {"x": {"y" * 999: 1}}, {"": {"": []}}, {"x": b"raw"}):
+        with contextlib.suppress(InvalidRow):
+            client.predict(row)
+    assert warnings(client) == {}
