@@ -14,4 +14,5 @@ with Path("payments.csv").open("w", newline="") as file:
         merchant = chance.randrange(5 if is_fraud and chance.random() < 0.7 else 200)
         amount = round(chance.lognormvariate(4.8 if is_fraud else 3.6, 0.6), 2)
         known = created + datetime.timedelta(days=chance.uniform(1, 7) if is_fraud else 7)
+        known = created if i < 3000 else known  # The first ones stand for a labelled history.
         writer.writerow([created, merchant, amount, known, "fraud" if is_fraud else "legit"])

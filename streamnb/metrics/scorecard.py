@@ -72,7 +72,7 @@ class Metrics:
             self._map(names[: max(truths.max(), likely, choices.max()) + 1])
         classes = self._mapped[1]
         blocks = np.empty((len(truths) // tally.BLOCK + 1, 2), np.int64)
-        finished = tally.tally_rows(
+        finished = tally.add_rows(
             self._tally, proba, choices, truths, classes, np.array(modes, np.int64), blocks
         )
         return [int(blocks[i, 0]) for i in self.drift.rises(blocks[:finished, 1].tolist())]

@@ -8,7 +8,7 @@ import numpy as np
 from streamnb.metrics.ranking import rank
 from streamnb.model.kernels.deciding import best
 from streamnb.model.kernels.layout import Array, Record, record
-from streamnb.model.kernels.native.jit import entry, inlined
+from streamnb.model.kernels.native.jit import entry, inlined, specialise
 from streamnb.model.values import ABSTAINED, NO_ANSWER
 
 BINS = 10
@@ -137,7 +137,7 @@ def add_up(totals: Totals, outcomes: Array) -> None:
 
 
 @entry
-def tally_rows(
+def _tally_rows(
     t: Tally,
     proba: Array,
     choices: Array,
@@ -185,3 +185,12 @@ def tally_rows(
             if t.labels[truth] > t.labels[p.majority]:
                 p.majority = truth
     return finished
+
+
+def add_rows(t: Tally, proba: Array, choices: Array, truths: Array, *rest: Array) -> int:
+    """`_tally_rows` for one set of types, as finding them out costs more than a hundred rows do."""
+    arrays = (
+        np.require(proba, np.float64, ["C", "W"]),
+        *(np.require(each, np.int32, ["C", "W"]) for each in (choices, truths)),
+    )
+    return specialise(_tally_rows, t, *arrays, *rest)(t, *arrays, *rest)

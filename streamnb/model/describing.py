@@ -144,7 +144,7 @@ class Description:
         )
 
     def telling_values(self, most: int = 15) -> list[Telling]:
-        """The values that tell most about one class: by their log odds, less three standard errors,
+        """The values that tell most about one class: by their log odds, less two standard errors,
         so that neither common words nor flukes come first."""
         counts, fields = self.arrays["counts"] / self.scale, self.arrays["value_fields"]
         if not counts.size or len(self.schema.labels) < 2:
@@ -154,7 +154,7 @@ class Description:
         others = own.sum(axis=1, keepdims=True) - own
         rest = totals.sum(axis=1, keepdims=True) - totals
         lift = np.log((own + 0.5) / (totals + 1) * (rest + 1) / (others + 0.5))
-        sureness = lift - 3 * np.sqrt(1 / (own + 0.5) + 1 / (others + 0.5))
+        sureness = lift - 2 * np.sqrt(1 / (own + 0.5) + 1 / (others + 0.5))
         sureness[(own < 2) | (lift <= 0)] = -np.inf
         labels, best = sureness.argmax(axis=1), sureness.max(axis=1)
         return [

@@ -214,7 +214,7 @@ class Answerer:
         if not self._replies:
             return []
         replying, remembered = (GROUP, REPLY_LIST_SECONDS, *self._replies), self._remembered
-        lists = {f"replies:{token!s}" for token in self._replies[1::3]}
+        lists = [f"replies:{token!s}" for token in set(self._replies[1::3])]
         self._replies, self._remembered, self._size = [], [], 0
         if not remembered:
             return [script("reply", self.keys, *replying, more_keys=lists)]

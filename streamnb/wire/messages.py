@@ -16,7 +16,7 @@ from streamnb.model.options import reason
 
 TOKEN = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 LONGEST_TIMEOUT = 3600
-_SURELY_SHALLOW = 100
+_SURELY_SHALLOW, _BRACKET = 100, ord("[")
 
 _SCALAR = ["string", "number", "boolean"]
 
@@ -93,10 +93,8 @@ def reader(message: type[M]) -> Callable[[bytes], M]:
     decode = cast(Callable[[bytes], M], msgspec.json.Decoder(struct).decode)
 
     def read(data: bytes) -> M:
-        if (
-            len(data) <= 2 * _SURELY_SHALLOW
-            or data.count(b"{") + data.count(b"[") <= _SURELY_SHALLOW
-        ):
+        is_flat = data.rfind(b"{") < _SURELY_SHALLOW and _BRACKET not in data  # Counting is slow.
+        if is_flat or data.count(b"{") + data.count(b"[") <= _SURELY_SHALLOW:
             try:
                 return decode(data)
             except ValueError:

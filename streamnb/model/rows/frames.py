@@ -79,6 +79,8 @@ def as_list(column: Column) -> list[Any]:
     if isinstance(column, list):
         return column
     try:
+        if isinstance(column, pa.DictionaryArray) and column.type.value_type != pa.string_view():
+            column = column.dictionary_decode()  # Or each value takes ten times as long.
         return column.to_pylist(maps_as_pydicts="lossy")  # type: ignore[no-any-return]
     except _UNFIT as error:
         raise InvalidRow(f"a column of type {column.type} cannot be read: {error}") from None
