@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from streamnb.files.dataset import Chunk, Dataset
+    from streamnb.files.chunk import Chunk
+    from streamnb.files.dataset import Dataset
 
 _NAMES_SHOWN = 12
 

@@ -11,7 +11,8 @@ from streamnb.client.learning import append_batch, wait
 from streamnb.client.managing import change, status
 from streamnb.client.overlaps import Ends, refuse_overlap
 from streamnb.errors import InvalidFile, NoWorker
-from streamnb.files.dataset import Chunk, Dataset
+from streamnb.files.chunk import Chunk
+from streamnb.files.dataset import Dataset
 from streamnb.files.reading import Known
 from streamnb.model.values import Kind, shown
 from streamnb.wire.batches import FeedProgress, event_parts

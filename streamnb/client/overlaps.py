@@ -10,7 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamnb.errors import InvalidFile
-from streamnb.files.dataset import Chunk, Dataset
+from streamnb.files.chunk import Chunk
+from streamnb.files.dataset import Dataset
 
 _ROWS = 16
 _FEWEST_DISTINCT = 3  # Fewer may well meet again by chance.

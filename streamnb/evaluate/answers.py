@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from streamnb.files.dataset import Chunk
+from streamnb.files.chunk import Chunk
 from streamnb.model.results import Scored
 from streamnb.model.rows import frames
 from streamnb.model.values import NO_ANSWER, Row

@@ -10,7 +10,7 @@ import numpy as np
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidRow
 from streamnb.evaluate import figures
-from streamnb.files.dataset import Chunk
+from streamnb.files.chunk import Chunk
 from streamnb.fold.ids import IdWindow, key_of
 from streamnb.fold.trainer import Trainer
 from streamnb.model.classifier import NaiveBayes

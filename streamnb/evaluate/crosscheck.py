@@ -14,7 +14,7 @@ from typing import Any
 from river import naive_bayes
 
 from streamnb.errors import InvalidFile
-from streamnb.files.dataset import Chunk
+from streamnb.files.chunk import Chunk
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.rows import frames
 from streamnb.model.times import PARTS

@@ -1,66 +1,31 @@
 """A file as a stream of chunks whose columns have kinds. Every command reads through this."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self, TypeVar
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile, InvalidRow
+from streamnb.files.chunk import Chunk
 from streamnb.files.columns import CODED, Columns, Rows
 from streamnb.files.delimited import Delimited
 from streamnb.files.labels import Labels, as_in_json
 from streamnb.files.lines import Lines
 from streamnb.files.reading import Known, Reading, folded
 from streamnb.files.source import CHUNK_ROWS, Raw, Source
+from streamnb.files.spellings import Spellings
 from streamnb.files.structured import JsonLines, json_array_chunks, table_chunks, workbook_lines
 from streamnb.files.timing import Timing
 from streamnb.model.rows import frames
 from streamnb.model.values import Kind, amount_of, name_of, plain, shown
 
-_MOST_COMPARED = 10_000
-
 T = TypeVar("T")
-
-
-class Chunk(NamedTuple):
-    rows: pa.Table | list[dict[str, Any]]
-    labels: frames.Column
-    weights: list[float] | None
-    ids: list[Any] | None
-    raw: pa.Table
-    lines: Sequence[int] = ()
-    times: list[tuple[float, float]] | None = None
-    kinds: Mapping[str, Kind] = {}
-    declared: Mapping[str, Kind] = {}
-    """Those of the kinds that a model would not find by itself."""
-
-    def cut(self, start: int, stop: int | None = None) -> "Chunk":
-        *columns, kinds, declared = self
-        rows = slice(start, stop)
-        cut: Any = (None if each is None else each[rows] for each in columns)
-        return Chunk._make([*cut, kinds, declared])
-
-    def contents(self) -> pa.Array:
-        """Each row as the file has it, in text that does not depend on where chunks end."""
-        with contextlib.suppress(pa.ArrowException):
-            texts = [column.cast(pa.large_string()).fill_null("") for column in self.raw.columns]
-            end, between = (pa.scalar(text, pa.large_string()) for text in ("\n", "\x1f"))
-            return pc.binary_join_element_wise(*texts, end, between).combine_chunks()
-        encode = msgspec.json.Encoder(enc_hook=str).encode
-        return pa.array([encode(row) + b"\n" for row in self.raw.to_pylist()], pa.large_binary())
-
-    def content(self) -> bytes:
-        if not len(rows := self.contents()):
-            return b""
-        return bytes(rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()])
 
 
 def _checked(
@@ -127,7 +92,7 @@ class Dataset:
         self._other_sheets: list[str] = []
         self.unlabelled = 0
         self.label_column: str | None = None
-        self._spellings: dict[tuple[str, str], set[str]] = {}
+        self._spellings = Spellings()
         self._delimited: Delimited | None = None
         self._json: JsonLines | None = None
         self._keeps_text, self._has_events = keeps_text, False
@@ -165,13 +130,7 @@ class Dataset:
 
     def remarks(self) -> list[str]:
         """What the user should know about the rows read so far."""
-        alike = [(column, each) for (column, _), each in self._spellings.items() if len(each) > 1]
-        remarks = [
-            f"{' and '.join(map(shown, sorted(values)))} differ only in case, spacing or"
-            " Unicode form, and"
-            + (f" are separate values of {shown(column)}" if column else " are separate classes")
-            for column, values in sorted(alike, key=lambda each: each[0])[:10]
-        ]
+        remarks = self._spellings.remarks()
         if self.unlabelled:
             remarks.append(f"rows left out because they have no label: {self.unlabelled:,}")
         if self._delimited and self._delimited.has_unnamed_values:
@@ -328,7 +287,7 @@ class Dataset:
 
     def _admit(self, distinct: list[Any], line_of: Callable[[Any], int]) -> None:
         self._labels.admit(distinct, self.columns.is_text, line_of)
-        self._note_spellings("", distinct)
+        self._spellings.note("", distinct)
 
     def _from_objects(self, raw: Raw) -> Chunk:
         objects, lines = raw.rows, raw.lines
@@ -402,15 +361,7 @@ class Dataset:
             return flat, [None] * len(flat)
         return flat.drop_columns(label), flat[label].to_pylist()
 
-    def _note_spellings(self, column: str, values: Iterable[Any]) -> None:
-        """Of a column's categories, or with "" of the labels."""
-        for value in values:
-            if isinstance(value, str):
-                key = column, folded(value)
-                if key in self._spellings or len(self._spellings) < _MOST_COMPARED:
-                    self._spellings.setdefault(key, set()).add(value)
-
     def _note_categories(self, rows: pa.Table | list[dict[str, Any]]) -> None:
         for name in rows.column_names if isinstance(rows, pa.Table) else ():
             if self.kinds[name] == "categorical":
-                self._note_spellings(name, rows[name].unique()[:100].to_pylist())
+                self._spellings.note(name, rows[name].unique()[:100].to_pylist())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamnb.files.dataset import Chunk
+from streamnb.files.chunk import Chunk
 from streamnb.files.source import CHUNK_ROWS
 from streamnb.model.rows import frames
 
