@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections import Counter
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -55,6 +54,7 @@ def predict(
 def _predict_file(
     client: Client, file: str, reading: Reading, after: str | None, explain: bool, top: int | None
 ) -> None:
+    from streamnb.client.answers import likeliest
     from streamnb.files.dataset import Dataset
     from streamnb.model.rows.frames import rows_of
 
@@ -82,10 +82,7 @@ def _predict_file(
             else:
                 answers = client.predict_many(chunk.rows, after=after)
             if top:
-                answers = (
-                    replace(each, proba=dict(Counter(each.proba).most_common(top)))
-                    for each in answers
-                )
+                answers = (replace(each, proba=likeliest(each.proba, top)) for each in answers)
             if explain or top:
                 numbered = zip(chunk.lines, answers, strict=True)
                 print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))

@@ -3,6 +3,7 @@
 import bisect
 import functools
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -61,6 +62,11 @@ class _Part(NamedTuple):
         for row, label in enumerate(self.labels(start, stop), start):
             proba = dict(zip(labels, numbers))  # noqa: B905
             yield Answer(label, proba, position, ignored.get(str(row), {}) if ignored else {})
+
+
+def likeliest(proba: dict[Label, float], top: int) -> dict[Label, float]:
+    """The first of the classes by probability, in that order."""
+    return dict(Counter(proba).most_common(top))
 
 
 @functools.lru_cache(4)

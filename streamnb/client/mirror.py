@@ -6,10 +6,9 @@ import os
 import selectors
 import threading
 import time
-from collections import Counter
 from typing import Any, Self
 
-from streamnb.client.answers import Answer, Answers
+from streamnb.client.answers import Answer, Answers, likeliest
 from streamnb.client.conversation import Target
 from streamnb.errors import InvalidConfig, InvalidRow, NoWorker, RequestFailed, Stale
 from streamnb.fold.state import State
@@ -74,7 +73,7 @@ class Mirror:
         if top is not None:
             if top < 1:
                 raise InvalidRow("top must be at least 1")
-            proba = dict(Counter(proba).most_common(top))
+            proba = likeliest(proba, top)
         return Answer(label, proba, position, ignored, explanation)
 
     def predict_many(self, X: Any, *, after: str | None = None) -> Answers:

@@ -23,11 +23,11 @@ def without(cells: pa.Array, words: Iterable[str]) -> pa.Array:
     return pc.if_else(found, None, cells) if found.true_count else cells
 
 
-def plain_numbers(cells: pa.Array) -> pa.Array | None:
+def plain_numbers(cells: pa.Array, kind: str = "float64") -> pa.Array | None:
     """If all are written as a program would write them."""
     with contextlib.suppress(pa.ArrowInvalid):
-        cells[:8].cast(pa.float64())  # Failing on every cell takes long.
-        return cells.cast(pa.float64())
+        cells[:8].cast(kind)  # Failing on every cell takes long.
+        return cells.cast(kind)
     return None
 
 
@@ -62,7 +62,7 @@ class DecimalMarks:
 
     def look_at(self, name: str, cells: pa.Array, lines: Sequence[int]) -> None:
         """Show it all of a chunk's columns that may be numbers, before asking about any."""
-        if self.is_settled(name) or _is_whole(cells):
+        if self.is_settled(name) or plain_numbers(cells, "int64") is not None:
             return
         marked = cells.filter(pc.match_substring_regex(cells, r"^\D{0,6}[\d\s'’]*[.,]\d"))
         proofs: dict[str, list[str]] = {".": [], ",": []}
@@ -98,11 +98,3 @@ class DecimalMarks:
                 " thousands; settle it with --decimal . or --decimal ,"
             )
         return "."
-
-
-def _is_whole(cells: pa.Array) -> bool:
-    with contextlib.suppress(pa.ArrowInvalid):
-        cells[:8].cast(pa.int64())  # Failing on every cell takes long.
-        cells.cast(pa.int64())
-        return True
-    return False

@@ -41,12 +41,16 @@ def start_of(c: int) -> int:
     return fine * _BINS + (medium - fine) * (_BINS // 4) + coarse * (_BINS // 16)
 
 
+def filled_bins(bins: Array) -> Array:
+    return np.flatnonzero(bins[:, OTHERS] | bins[:, OWN])
+
+
 def with_room(bins: Array, classes: int) -> Array:
     """Most bins stay empty, and then take no memory."""
     if len(bins) >= start_of(classes):
         return bins
     grown = untouched(3 * start_of(classes + classes // 4), np.int64).reshape(-1, 3)
-    filled = np.flatnonzero(bins[:, OTHERS] | bins[:, OWN])
+    filled = filled_bins(bins)
     grown[filled] = bins[filled]
     return grown
 

@@ -222,7 +222,7 @@ class Metrics:
     def to_contents(self) -> Contents:
         arrays = {name: array.copy() for name, array in self._arrays().items()}
         ranks = self._tally.ranks
-        filled = np.flatnonzero(ranks[:, ranking.OTHERS] | ranks[:, ranking.OWN])
+        filled = ranking.filled_bins(ranks)
         return {"classes": list(self.classes)}, arrays | {
             "errors": np.array(self.drift.errors, np.int32),
             "confusion": tally.confusion_triples(self._tally.confusion),
