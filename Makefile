@@ -24,7 +24,9 @@ bench: .venv/test.installed .venv/bench.installed
 
 bench-accuracy: .venv/test.installed .venv/bench.installed
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.order
+	$(BIN)/python -m benchmarks.payments
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("streamnb needs Python 3.11 or newer; try make PYTHON=python3.12")'

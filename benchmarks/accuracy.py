@@ -1,12 +1,13 @@
 """`make bench-accuracy`: our two models beside river's four and LightGBM, in file order."""
 
 import statistics
+import subprocess
+import sys
+import tomllib
 
-import pandas as pd
-import sklearn.datasets
-from river import datasets, forest, linear_model, optim, preprocessing, tree
+from river import forest, linear_model, optim, preprocessing, tree
 
-from benchmarks import boosting, data
+from benchmarks import boosting, data, tables
 from benchmarks.harness import heading, line
 from benchmarks.library import river_text
 from benchmarks.peers import River
@@ -15,6 +16,8 @@ from streamnb.metrics.scorecard import Given, Metrics
 
 TABLES = "credit-g", "sick", "mushroom", "telco-churn", "weather", "elec2", "adult", "letter"
 TEXTS = "sms-spam", "banking77"
+BUNDLED = "Phishing", "Bananas", "ImageSegments", "iris", "wine", "breast_cancer", "digits", "xor"
+DRIFTING = "weather", "elec2"
 COLUMNS = (
     "Data",
     "river NB",
@@ -61,6 +64,14 @@ def score(model, rows):
     return metrics.headline()
 
 
+def tuned_half_life(name):
+    """What `evaluate --tune` picks."""
+    label = data.public(name)[1].name
+    command = "streamnb", "evaluate", data.PUBLIC / f"{name}.csv.gz", "--label", label, "--tune"
+    printed = subprocess.run([sys.executable, "-m", *command], capture_output=True, check=True)
+    return tomllib.loads(printed.stdout.decode()).get("half_life")
+
+
 def compare(name, X, y):
     """Print one line, and give the weighted model's log loss over river's best and LightGBM's."""
     categories = list(X.select_dtypes("str"))
@@ -78,27 +89,18 @@ def compare(name, X, y):
         peers = [River(), Linear(sorted(set(y))), *trees]
     kinds = dict.fromkeys(categories, "text" if name in TEXTS else "categorical")
     theirs = [score(model, rows) for model in peers]
-    ours = [score(NaiveBayes(kinds, weighted=weighted), rows) for weighted in (False, True)]
+    half_life = tuned_half_life(name) if name in DRIFTING else None
+    models = NaiveBayes(kinds), NaiveBayes(kinds, weighted=True, half_life=half_life)
+    ours = [score(model, rows) for model in models]
     boosted = None if name in TEXTS else score(boosting.Replayed(boosting.answers(X, y)), rows)
     results = [*theirs, *[None] * (4 - len(theirs)), boosted, *ours]
     cells = [f"{100 * x['accuracy']:.1f} / {x['log_loss']:.3f}" if x else "" for x in results]
     loss = ours[1]["log_loss"]
     ratios = loss / min(each["log_loss"] for each in theirs), boosted and loss / boosted["log_loss"]
     shown = (f"{each:.2f}" if each else "" for each in ratios)
-    line(name, *cells, *shown, f"{ours[1]['calibration_error']:.3f}")
+    title = f"{name}, half-life {half_life:,.0f}" if half_life else name
+    line(title, *cells, *shown, f"{ours[1]['calibration_error']:.3f}")
     return ratios
-
-
-def bundled():
-    for kind in (datasets.Phishing, datasets.Bananas, datasets.ImageSegments):
-        X, y = zip(*kind(), strict=True)
-        yield kind.__name__, pd.DataFrame(X), pd.Series(y).astype(str)
-    for name in ("iris", "wine", "breast_cancer", "digits"):
-        X, y = getattr(sklearn.datasets, f"load_{name}")(return_X_y=True, as_frame=True)
-        order = X.sample(frac=1, random_state=0).index
-        yield name, X.loc[order], y[order].astype(str)
-    X, _ = data.frame(5000, 1, numbers=6, categories=0)
-    yield "XOR of 2 among 6 numbers", X, (X["n1"] * X["n4"] > 0).astype(str)
 
 
 def main():
@@ -113,8 +115,8 @@ def main():
     else:
         print("\nNone found. STREAMNB_DATA names their directory.")
     heading("Data that river and scikit-learn ship", *COLUMNS)
-    for each in bundled():
-        compare(*each)
+    for name in BUNDLED:
+        compare(name, *tables.table(name))
 
 
 if __name__ == "__main__":

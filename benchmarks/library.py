@@ -7,7 +7,18 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 from benchmarks import data
-from benchmarks.harness import assert_close, in_turns, rates, ratio, ratio_heading, timer
+from benchmarks.harness import (
+    assert_close,
+    duration,
+    heading,
+    in_turns,
+    line,
+    rates,
+    ratio,
+    ratio_heading,
+    seconds,
+    timer,
+)
 from benchmarks.peers import River, Sklearn
 from streamnb import NaiveBayes
 from streamnb.metrics.scorecard import Metrics
@@ -150,9 +161,25 @@ def weighted():
     ratio("in a batch", "river's forest", theirs, in_batch)
 
 
+def fits():
+    heading("Fits", "A weighted model that has learned", "One fit")
+    for name, (X, y) in {
+        "1,000 reference rows": data.frame(1000, 2),
+        "300,000 reference rows": data.frame(300_000, 2),
+        "the same with 10 classes": data.frame(300_000, 10),
+        "the same with 50,000 values in each category": data.frame(300_000, 2, values=50_000),
+        "5,000 rows of 1,000 numbers": data.frame(5000, 10, numbers=1000, categories=0),
+        "20,000 texts of 1,000 classes": data.texts(20_000, 1000),
+    }.items():
+        model = NaiveBayes(weighted=True)
+        model.learn_many(X, y)
+        line(name, duration(seconds(model.refit)))
+
+
 def main():
     for classes in (2, 10):
         ratio_heading(f"Library, {classes} classes")
         for part in (by_rows, arrays, mixed_frames, text):
             part(classes)
     weighted()
+    fits()

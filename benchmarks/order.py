@@ -1,4 +1,4 @@
-"""The weighted model when labels come sorted, in bursts, or wrong."""
+"""The weighted model when labels come sorted, few, wrong, or in changing shares."""
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks import data
 from benchmarks.harness import heading, line
-from benchmarks.processes import poll, preload, server, worker
 from streamnb import NaiveBayes
-from streamnb.wire.keys import Keys
 
 TABLES = "credit-g", "sick", "mushroom", "telco-churn", "adult", "letter"
 TEXTS = "sms-spam", "airline-tweets", "thai", "banking77"
@@ -17,19 +15,24 @@ ORDERS = {
     "sorted": lambda y: np.argsort(y, kind="stable"),
     "blocks": lambda y: np.lexsort((y, np.arange(len(y)) // 500)),
 }
-HISTORY_DAYS = 35
-PAYMENTS = {"weighted": True, "features": {"card_id": "categorical", "merchant_id": "categorical"}}
+EXAMPLES = 1, 2, 5, 20, 100
+FLAGGED = 1 / 21
+"""The probability at which a missed fraud that costs 20 false alarms is worth flagging."""
+
+
+def learned(name, X, y, weighted=True):
+    model = NaiveBayes(dict.fromkeys(X, "text") if name in TEXTS else None, weighted=weighted)
+    model.learn_many(X, y)
+    return model
 
 
 def accuracy(name, order, weighted=True):
     """In %, with each fifth of the rows in turn held out, after learning the others in an order."""
     (X, y), right = data.public(name), 0
-    kinds = dict.fromkeys(X, "text") if name in TEXTS else None
     for held_out in np.array_split(np.arange(len(X)), 5):
         rows = np.delete(np.arange(len(X)), held_out)
         rows = rows[ORDERS[order](y.to_numpy()[rows])]
-        model = NaiveBayes(kinds, weighted=weighted)
-        model.learn_many(X.iloc[rows], y.iloc[rows])
+        model = learned(name, X.iloc[rows], y.iloc[rows], weighted)
         right += (model.predict_many(X.iloc[held_out]) == y.iloc[held_out]).sum()
     return 100 * right / len(X)
 
@@ -44,70 +47,101 @@ def sorted_files():
         line("mean", *(f"{each:.1f}" for each in np.mean(table, axis=0)))
 
 
-class Payments:
-    """A served model that has learned the first days, and can be put back to that."""
-
-    def __init__(self, url, client):
-        self.url, self.client = url, client
-        self.X, self.y = data.public("payments")
-        times = pd.to_datetime(self.X.pop("created"))
-        self.day = (times - times[0].normalize()).dt.days.to_numpy() - HISTORY_DAYS
-        self.fraud = (self.y == "fraud").to_numpy()
-        client.configure(PAYMENTS)
-        self.learn(self.day < 0)
-        self.history = client.snapshot()
-
-    def learn(self, rows):
-        self.client.wait(self.client.learn_many(self.X.iloc[rows], self.y.iloc[rows]))
-
-    def scores(self, day):
-        return [each.proba["fraud"] for each in self.client.predict_many(self.X[self.day == day])]
-
-    def only(self, label, days):
-        """The mean P(fraud) after some days in which just one label came."""
-        self.client.restore(self.history)
-        self.learn((self.day >= 0) & (self.day < days) & (self.y == label).to_numpy())
-        return np.mean(self.scores(days))
-
-    def daily(self, days, chargebacks_last):
-        """The mean P(fraud) and the average precision, with each day scored and then learned."""
-        self.client.restore(self.history)
+def gain_with_few(name, examples, seeds=8):
+    """The weighted model's points over the plain one, on the other rows as they are and with each
+    class counted alike. For half of the seeds the examples are grouped by class."""
+    X, y = data.public(name)
+    gains = []
+    for seed in range(seeds):
+        shuffled = y.sample(frac=1, random_state=seed)
+        seen = shuffled.groupby(shuffled).head(examples).sample(frac=1, random_state=seed)
+        seen = seen.sort_values(kind="stable") if seed % 2 else seen
+        unseen = shuffled.drop(seen.index).sample(frac=1, random_state=seed)[:3000]
         scores = []
-        for day in range(days):
-            scores += self.scores(day)
-            rows = np.flatnonzero(self.day == day)
-            self.learn(rows[np.argsort(self.fraud[rows] & chargebacks_last, kind="stable")])
-        truth = self.fraud[(self.day >= 0) & (self.day < days)]
-        return np.mean(scores), average_precision_score(truth, scores)
-
-    def labelled(self, *labels):
-        """The mean P(fraud) after 1,000 good payments have had these late labels in turn."""
-        self.client.restore(self.history)
-        rows = self.X[(self.day == 0) & ~self.fraud][:1000].to_dict("records")
-        ids = [f"{labels}{i}" for i in range(len(rows))]
-        for id, x in zip(ids, rows, strict=True):
-            self.client.predict(x, id=id)
-        for label in labels:
-            preload(self.url, Keys("default").labels, [{"id": id, "label": label} for id in ids])
-        poll(lambda: not self.client.status()["backlog"])
-        return np.mean(self.scores(1))
+        for weighted in (False, True):
+            model = learned(name, X.loc[seen.index], seen, weighted)
+            are_right = model.predict_many(X.loc[unseen.index]) == unseen
+            scores.append([are_right.mean(), are_right.groupby(unseen).mean().mean()])
+        gains.append(100 * np.subtract(scores[1], scores[0]))
+    return np.mean(gains, axis=0)
 
 
-def payments():
-    heading(f"Payments after {HISTORY_DAYS} days", "Then", "Mean P(fraud)", "Average precision")
-    with server() as url, worker(url) as (_, client):
-        days = Payments(url, client)
-        line("the true rate", f"{days.fraud[days.day >= 0].mean():.4f}", "")
-        for name, nightly in (("14 days in time order", False), ("14 nightly files", True)):
-            mean, precision = days.daily(14, nightly)
-            line(name, f"{mean:.4f}", f"{precision:.3f}")
-        line("7 days of chargebacks alone", f"{days.only('fraud', 7):.4f}", "")
-        line("7 days without any", f"{days.only('legit', 7):.4f}", "")
-        line("1,000 right labels", f"{days.labelled('legit'):.4f}", "")
-        line("1,000 wrong labels, corrected", f"{days.labelled('fraud', 'legit'):.4f}", "")
+def few_examples():
+    heading("Points over the plain model, by examples of each class", "Data", *EXAMPLES)
+    for name in filter(data.public, TABLES + TEXTS):
+        gains = (gain_with_few(name, each) for each in EXAMPLES)
+        line(name, *(f"{as_they_are:+.1f} / {alike:+.1f}" for as_they_are, alike in gains))
+
+
+def fraud(rows, seed, rate=0.02):
+    """Fraud has larger amounts, and much of it is in one shop."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(rows) < rate
+    shops = np.where(y & (rng.random(rows) < 0.4), 0, rng.integers(1, 50, rows))
+    X = pd.DataFrame({"amount": rng.normal(1.5 * y), "shop": shops.astype(str)})
+    return X, np.where(y, "fraud", "legit")
+
+
+def around_corrections(rate, seed, wrong=1000):
+    """The average precision and the number flagged, before wrong labels and once all are right."""
+    model = learned("", *fraud(100_000, seed, rate))
+    X, y = fraud(200_000, 99, rate)
+
+    def scores():
+        proba = model.predict_proba_many(X)["fraud"]
+        return average_precision_score(y == "fraud", proba), (proba > FLAGGED).sum()
+
+    before = scores()
+    rows = fraud(wrong, 50 + seed, 0)[0].to_dict("records")
+    model.learn_many(rows, ["fraud"] * wrong)
+    for x in rows:
+        model.unlearn_one(x, "fraud")
+        model.learn_one(x, "legit")
+    return before, scores()
+
+
+def corrections(seeds=5):
+    columns = "Average precision", "Its largest change", "Flagged: change by seed"
+    heading("After 1,000 wrong labels are corrected", "Fraud rate", *columns)
+    for rate in (0.0005, 0.002, 0.01):
+        before, after = np.array(
+            [around_corrections(rate, each) for each in range(seeds)]
+        ).T.swapaxes(0, 1)
+        changes = ", ".join(f"{each:+.0%}" for each in after[1] / before[1] - 1)
+        line(
+            f"{rate:.2%}",
+            f"{after[0].mean():.3f}",
+            f"{abs(after[0] - before[0]).max():.3f}",
+            changes,
+        )
+
+
+def recall_after_a_jump(label, seeds=4):
+    """Over 1,000 tweets of which 40% have the label, after 9,000 of which 2% had."""
+    (X, y), recalls = data.public("airline-tweets"), []
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        has_it = rng.random(10_000) < np.repeat([0.02, 0.4], [9000, 1000])
+        rows = np.zeros(len(has_it), int)
+        for wanted in (True, False):
+            candidates = rng.permutation(np.flatnonzero((y == label) == wanted))
+            rows[has_it == wanted] = candidates[: (has_it == wanted).sum()]
+        model = learned("airline-tweets", X.iloc[rows[:9000]], y.iloc[rows[:9000]])
+        parts = model.score_then_learn(X.iloc[rows[9000:]], y.iloc[rows[9000:]])
+        are_right = np.concatenate([part.choices == part.truths for part in parts])
+        recalls.append(are_right[has_it[9000:]].mean())
+    return np.mean(recalls)
+
+
+def jumps():
+    heading("When a class of airline-tweets jumps from 2% to 40%", "Class", "Recall")
+    for label in ("positive", "neutral"):
+        line(label, f"{recall_after_a_jump(label):.2f}")
 
 
 if __name__ == "__main__":
     sorted_files()
-    if data.public("payments"):
-        payments()
+    few_examples()
+    corrections()
+    if data.public("airline-tweets"):
+        jumps()

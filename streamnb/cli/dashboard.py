@@ -58,7 +58,11 @@ def _alerts(status: Status) -> Iterator[str]:
     for warning in (status["inputs"] or {}).get("warnings", [])[:_WARNINGS_SHOWN]:
         yield f"Recent requests: {warning['text']}."
     for drift in status["drifts"][-1:]:
-        yield f"Drift: the error rate rose at {clock_time(drift['time'])}."
+        advice = "A shorter half_life" if status["config"]["half_life"] else "A half_life"
+        yield (
+            f"Drift: the error rate rose at {clock_time(drift['time'])}. {advice} would follow a"
+            " lasting change; `streamnb evaluate --tune` finds one."
+        )
 
 
 def _facts(status: Status) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,9 @@
 """`streamnb evaluate`"""
 
+import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +12,11 @@ from streamnb.cli.terminal import console, counted, file_progress, print_json, s
 from streamnb.errors import InvalidConfig
 from streamnb.evaluate.figures import cut_table
 from streamnb.files.reading import Known, Reading
-from streamnb.model.values import printable
+from streamnb.model.values import Kind, printable, shown
+
+if TYPE_CHECKING:
+    from streamnb.config import ModelConfig
+    from streamnb.evaluate.backtest import Run, WarmUp
 
 _SORTED = (
     "the rows are sorted by label, or come in long runs of one, so these scores say nothing about"
@@ -25,10 +30,18 @@ def evaluate(
     file: File,
     weighted: Annotated[
         bool,
+        typer.Option("--weighted", help="Show in full, and save, the weighted model."),
+    ] = False,
+    tune: Annotated[
+        bool,
         typer.Option(
-            "--weighted", help="Make the weighted model the one that is shown in full and saved."
+            "--tune", help="Try both models and several half-lives; print the best model.toml."
         ),
     ] = False,
+    score_from: Annotated[
+        str | None,
+        typer.Option(metavar="ROWS|TIME", help="Learn the rows before this without scoring them."),
+    ] = None,
     as_json: AsJson = False,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a page with charts.")
@@ -59,59 +72,122 @@ def evaluate(
     from streamnb.files.shuffling import shuffled
     from streamnb.model.container import write_atomically
 
-    if time or labelled_at:
-        if not (time and labelled_at) or delay or shuffle:
-            raise InvalidConfig(
-                "--time and --labelled-at go together, without --delay or --shuffle"
-            )
-        reading = dataclasses.replace(reading, times=(time, labelled_at))
     settings = ModelConfig.read(config) if config else ModelConfig()
-    chosen = "weighted" if weighted or settings.weighted else "plain"
-    names = [chosen] if as_json and not report else ["plain", "weighted"]
+    if time or labelled_at:
+        if not time or delay or shuffle:
+            raise InvalidConfig(
+                "--labelled-at needs --time, and neither goes with --delay or --shuffle"
+            )
+        reading = _with_times(reading, settings, time, labelled_at)
+    if tune and weighted:
+        raise InvalidConfig("--tune chooses the model; leave out --weighted")
     for output in filter(None, (report, save, predictions)):
         if output.exists() and file != "-" and output.samefile(file):
             raise InvalidConfig(f"{output} is the file being read; write to another")
-    with Dataset(
-        file, reading, Known(settings.features, settings.allowed_labels), keeps_text=shuffle
-    ) as dataset:
+    weighted = weighted or settings.weighted
+    known = Known(settings.features, settings.allowed_labels)
+    with Dataset(file, reading, known, keeps_text=shuffle) as dataset:
         dataset.read_on()
+        from streamnb.evaluate import tuning
         from streamnb.evaluate.answers import Mistakes, Predictions
-        from streamnb.evaluate.backtest import Run, backtest, scoreboard
+        from streamnb.evaluate.backtest import Run, backtest
 
-        runs = {
-            name: Run(settings.model_copy(update={"weighted": name == "weighted"}), delay)
-            for name in names
-        }
-        mistakes, answers = Mistakes(), Predictions() if predictions else None
-        runs[chosen].watchers = [mistakes.watch] * bool(report) + (
-            [answers.watch] if answers else []
-        )
+        if tune:
+            configs = tuning.candidates(settings, has_order=not shuffle)
+        else:
+            kinds = [weighted] if as_json and not report else [False, True]
+            configs = [settings.model_copy(update={"weighted": each}) for each in kinds]
+        warm_up = _warm_up(score_from, has_times=bool(time))
+        runs = [Run(each, delay, warm_up) for each in configs]
+        asked_for = runs[-1] if weighted else runs[0]
+        mistakes = {run: Mistakes() for run in runs if report}
+        answers = {run: Predictions() for run in runs if predictions and (tune or run is asked_for)}
+        for run, kept in mistakes.items():
+            run.watchers.append(kept.watch)
+        for run, written in answers.items():
+            run.watchers.append(written.watch)
         with file_progress("evaluating") as watched:
-            chunks = watched(dataset)
-            backtest(shuffled(chunks) if shuffle else chunks, list(runs.values()))
-    remarks = dataset.remarks() + [_SORTED] * runs[chosen].is_sorted()
+            chunks = shuffled(watched(dataset)) if shuffle else watched(dataset)
+            backtest(tuning.dropping_hopeless(chunks, runs) if tune else chunks, runs)
+
+    better = asked_for if weighted and not tune else tuning.best(runs)
+    chosen = better if tune else asked_for
+    compared = {
+        name: tuning.best(run for run in runs if run.name == name)
+        for name in sorted({run.name for run in runs})
+    }
+    compared[better.name] = better
+    remarks = dataset.remarks() + _remarks(chosen)
+    if tune and chosen.is_sorted():
+        raise InvalidConfig(_SORTED)
     for remark in remarks:
         say(remark)
     if as_json:
-        print_json(runs[chosen].summary() | {"unlabelled": dataset.unlabelled})
-    else:
-        print(
-            f"{counted(runs[chosen].rows, 'row')}, {len(runs[chosen].model.class_counts):,} classes"
+        print_json(chosen.summary() | {"unlabelled": dataset.unlabelled})
+    elif tune:
+        ignored: dict[str, Kind] = (
+            {labelled_at: "ignore"} if labelled_at and labelled_at != time else {}
         )
-        console().print(table(scoreboard(runs)))
-        title, rows = cut_table(runs[chosen].summary())
-        if len(rows) > 2:
-            print(f"\n{printable(title)} ({chosen})")
-            console().print(table(rows, left=0))
-    if answers and predictions:
-        answers.write(predictions)
+        print(tuning.model_toml(runs, settings, ignored), end="")
+    else:
+        _print_tables(compared, better)
+    if predictions:
+        answers[chosen].write(predictions)
         say(f"wrote {predictions}")
     if save:
-        runs[chosen].model.save(save)
+        chosen.model.save(save)
     if report:
         from streamnb.evaluate.report import report as page
 
-        write_atomically(
-            report, page(Path(dataset.name).name, runs, chosen, remarks, mistakes.worst).encode()
-        )
+        text = page(Path(dataset.name).name, compared, better.name, remarks, mistakes[better].worst)
+        write_atomically(report, text.encode())
         say(f"wrote {report}")
+
+
+def _with_times(
+    reading: Reading, settings: "ModelConfig", time: str, labelled_at: str | None
+) -> Reading:
+    predictions_expire = bool(labelled_at) and "late_labels" in settings.model_fields_set
+    return dataclasses.replace(
+        reading,
+        times=(time, labelled_at or time),
+        predictions_expire=predictions_expire,
+        default_label=settings.late_labels.default if predictions_expire else None,
+    )
+
+
+def _warm_up(score_from: str | None, has_times: bool) -> "WarmUp | None":
+    from streamnb.evaluate.backtest import WarmUp
+    from streamnb.files.timing import seconds_of
+
+    if score_from is None:
+        return None
+    digits = score_from.replace(",", "").replace("_", "")
+    is_unix_time = has_times and len(digits) >= 10
+    if digits.isdecimal() and not is_unix_time:
+        return WarmUp(rows=int(digits))
+    if has_times:
+        with contextlib.suppress(ValueError):
+            return WarmUp(until=seconds_of(score_from))
+    raise InvalidConfig(
+        "--score-from takes a number of rows or, with --time, a time like 2026-01-31,"
+        f" and not {shown(score_from)}"
+    )
+
+
+def _remarks(run: "Run") -> list[str]:
+    remarks = [_SORTED] if run.is_sorted() else []
+    if run.waiting.too_late:
+        remarks.append(f"labels that came too late for [late_labels]: {run.waiting.too_late:,}")
+    return remarks
+
+
+def _print_tables(runs: dict[str, "Run"], better: "Run") -> None:
+    from streamnb.evaluate.backtest import scoreboard
+
+    print(f"{counted(better.rows, 'row')}, {len(better.model.class_counts):,} classes")
+    console().print(table(scoreboard(runs)))
+    title, rows = cut_table(better.summary())
+    if len(rows) > 2:
+        print(f"\n{printable(title)} ({better.name})")
+        console().print(table(rows, left=0))

@@ -1,18 +1,20 @@
 """Test-then-train over a file: each row is predicted before its label is learned."""
 
-import heapq
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamnb.config import ModelConfig
-from streamnb.errors import InvalidRow
+from streamnb.errors import InvalidConfig, InvalidRow
 from streamnb.evaluate import figures
+from streamnb.evaluate.waiting import Waiting
 from streamnb.files.chunk import Chunk
 from streamnb.fold.ids import IdWindow, key_of
 from streamnb.fold.trainer import Trainer
+from streamnb.metrics.scorecard import Metrics
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.results import Scored
 from streamnb.model.rows import frames
@@ -29,45 +31,93 @@ class Point(NamedTuple):
     metrics: dict[str, Any]
 
 
-class Run:
-    """One model's pass over the file. A label comes `delay` rows late, or when its chunk says."""
+class WarmUp(NamedTuple):
+    """Rows that are learned and not scored: the first so many, or all before a Unix time."""
 
-    def __init__(self, config: ModelConfig, delay: int = 0) -> None:
+    rows: int = 0
+    until: float | None = None
+
+
+class Run:
+    """One model's pass over the file. A label comes `delay` rows late, or when its chunk says.
+
+    In that case the settings' `late_labels` hold, if they are given.
+    """
+
+    def __init__(self, config: ModelConfig, delay: int = 0, warm_up: WarmUp | None = None) -> None:
         self.trainer = Trainer(NaiveBayes(**config.for_model()), IdWindow(config.limits.id_window))
-        self.metrics, self.delay = self.trainer.metrics, delay
+        self.delay = delay
         self.curve: list[Point] = []
         self.watchers: list[Watcher] = []
         self.rows = 0
-        self._waiting: list[tuple[float, int, Any, Any, float]] = []  # A heap, by when it is known.
+        self.warm_up = warm_up
+        """None once it is over."""
+        self.is_dropped = False
+        """Set it to spare the run the rest of the file."""
+        has_rules = "late_labels" in config.model_fields_set and not delay
+        self.waiting = Waiting(config.late_labels if has_rules else None)
 
     @property
     def model(self) -> NaiveBayes:
         return self.trainer.model
 
+    @property
+    def metrics(self) -> Metrics:
+        return self.trainer.metrics
+
+    @property
+    def name(self) -> str:
+        return "weighted" if self.model.options.weighted else "plain"
+
+    @property
+    def log_loss(self) -> float:
+        loss = self.metrics.headline()["log_loss"]
+        return math.inf if loss is None else float(loss)
+
     def take(self, chunk: Chunk) -> None:
-        if not chunk.declared.items() <= (options := self.model.options).features.items():
+        options = self.model.options
+        if not chunk.declared.items() <= options.features.items():
             self.trainer.switch_to(self.model.reconfigured(options.declaring(chunk.declared)))
+        if self.warm_up:
+            chunk = self._warm_up_on(chunk, self.warm_up)
         while len(chunk.rows):
             stride = max((1 << self.rows.bit_length() >> 1) // _POINTS_PER_DOUBLING, 8)
             count = stride - self.rows % stride
-            part, chunk = chunk.cut(0, count), chunk.cut(count)
-            self.trainer.scores = scores = list[Scored]()
-            taken = (
-                self._take_late(part, scores)
-                if self.delay or part.times
-                else self._take_at_once(part)
-            )
-            for scored in scores:
-                rows, taken = taken[: len(scored.truths)], taken[len(scored.truths) :]
-                for watch in self.watchers:
-                    watch(part, rows, scored)
+            self._take_part(chunk.cut(0, count), self.watchers)
+            chunk = chunk.cut(count)
             if self.rows % stride == 0:
                 self._add_point()
 
     def finish(self) -> None:
-        for *_, x, y, w in sorted(self._waiting):
-            self.model.learn_one(x, y, w)
+        if self.warm_up:
+            raise InvalidConfig(f"--score-from leaves none of the {self.rows:,} rows to score")
+        self.waiting.begin(self.model)
+        self.waiting.teach_until(math.inf)
+        self.waiting.end()
         self._add_point()
+
+    def _warm_up_on(self, chunk: Chunk, warm_up: WarmUp) -> Chunk:
+        """Gives the rest of the chunk."""
+        count = max(warm_up.rows - self.rows, 0)
+        if warm_up.until is not None:
+            are_scored = [time >= warm_up.until for time, _ in chunk.times or ()]
+            count = [*are_scored, True].index(True)
+        if count:
+            self._take_part(chunk.cut(0, count), [])
+        self.trainer.metrics = Metrics()
+        self.trainer.drifts.clear()
+        if count < len(chunk.rows):
+            self.warm_up = None
+        return chunk.cut(count)
+
+    def _take_part(self, part: Chunk, watchers: list[Watcher]) -> None:
+        scores = self.trainer.scores = list[Scored]()
+        has_late_labels = self.delay or part.times
+        taken = self._take_late(part, scores) if has_late_labels else self._take_at_once(part)
+        for scored in scores:
+            rows, taken = taken[: len(scored.truths)], taken[len(scored.truths) :]
+            for watch in watchers:
+                watch(part, rows, scored)
 
     def _take_at_once(self, part: Chunk) -> Sequence[int]:
         """Gives the rows that were scored."""
@@ -86,12 +136,8 @@ class Run:
         return taken
 
     def _take_late(self, part: Chunk, scores: list[Scored]) -> Sequence[int]:
-        run, waiting, ids, first = (
-            self.model.start_run(),
-            self._waiting,
-            self.trainer.ids,
-            self.rows,
-        )
+        ids, first = self.trainer.ids, self.rows
+        self.waiting.begin(self.model)
         taken, truths = [], []
         for i, (x, y, w, id) in enumerate(_examples(part)):
             if id is not None:
@@ -100,13 +146,10 @@ class Run:
                 ids.add(key)
             self.rows += 1
             now, known = part.times[i] if part.times else (self.rows, self.rows + self.delay + 1)
-            while waiting and waiting[0][0] <= now:
-                run.add(*heapq.heappop(waiting)[2:])
-            run.ask(x)
-            heapq.heappush(waiting, (known, self.rows, x, y, w))
+            self.waiting.predict(x, y, w, now, known)
             taken.append(i)
             truths.append(y)
-        answers = run.finish()
+        answers = self.waiting.end()
         names = {y: text_of(self.model.known_spelling(y), "the label") for y in set(truths)}
         remaining = map(names.__getitem__, truths)
         scores += filter(None, (_with_truths(each, remaining) for each in answers))
@@ -126,7 +169,9 @@ class Run:
         return bool(by_chance >= 5 and changes <= by_chance / 10)
 
     def summary(self) -> dict[str, Any]:
-        about = {"rows": self.rows, "weighted": self.model.options.weighted, "delay": self.delay}
+        about: dict[str, Any] = {"rows": self.rows, "delay": self.delay}
+        about["weighted"] = self.model.options.weighted
+        about["half_life"] = self.model.options.half_life
         found: dict[str, Any] = {"features": self.model.kinds, "drift_rows": self.trainer.drifts}
         found["sorted_by_label"] = self.is_sorted()
         return about | self.metrics.overall(self.model.options.costs) | found
@@ -154,7 +199,8 @@ def backtest(chunks: Iterable[Chunk], runs: list[Run]) -> None:
     try:
         for chunk in chunks:
             for run in runs:
-                run.take(chunk)
+                if not run.is_dropped:
+                    run.take(chunk)
         for run in runs:
             run.finish()
     except InvalidRow as error:  # Its row number is within a slice, which the user never sees.

@@ -23,7 +23,7 @@ from streamnb.files.spellings import Spellings
 from streamnb.files.structured import JsonLines, json_array_chunks, table_chunks, workbook_lines
 from streamnb.files.timing import Timing
 from streamnb.model.rows import frames
-from streamnb.model.values import Kind, amount_of, name_of, plain, shown
+from streamnb.model.values import Kind, amount_of, name_of, plain, shown, text_of
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ class Dataset:
             remarks.append(
                 f"line {self._lines.unended:,} was left out, as it is still being written"
             )
-        remarks += self._timing.remarks()
+        remarks += self._timing.remarks(self.reading.predictions_expire)
         left_out = itertools.islice(self.columns.left_out.items(), 10)
         return remarks + [f"left out of {shown(name)}: {reason}" for name, reason in left_out]
 
@@ -234,6 +234,9 @@ class Dataset:
         labels = coded = self._coded_labels(column := frames.as_column(table[label]))
         if coded is None:
             labels = self.columns.cleaned(column)
+        if labels.null_count and self.reading.default_label is not None:
+            default = text_of(self.reading.default_label, "the default label")
+            labels = labels.cast(pa.string()).fill_null(default)
         self.unlabelled += labels.null_count
         if self.columns.is_text and coded is None:
             if self._ends_in_half_a_label(labels, label == table.column_names[-1], lines):
@@ -267,7 +270,8 @@ class Dataset:
                 raise InvalidFile(f"there is no column {shown(name)}")
         time, known = (names.get(folded(name), "") for name in self.reading.times)
         if isinstance(flat, list):
-            times, knowns = [row.get(time) for row in flat], [row.pop(known, None) for row in flat]
+            times = [row.get(time) for row in flat]
+            knowns = times if known == time else [row.pop(known, None) for row in flat]
         else:
             columns = (
                 frames.as_column(flat[name]) if name else pa.nulls(len(flat))
@@ -304,6 +308,8 @@ class Dataset:
             return Chunk(self._features(flat, lines), [], None, None, texts, lines)
         flat, labels = self._split_off_labels(flat, events)
         missing = (None, *self.reading.missing)
+        if self.reading.default_label is not None:
+            labels = [self.reading.default_label if plain(y) in missing else y for y in labels]
         if not all(kept := [plain(label) not in missing for label in labels]):
             self.unlabelled += kept.count(False)
             lines = list(itertools.compress(lines, kept))

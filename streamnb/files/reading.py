@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from streamnb.model.values import Kind
+from streamnb.model.values import Kind, Label
 from streamnb.model.words import normalised
 
 
@@ -23,6 +23,9 @@ class Reading:
     sheet: str | None = None
     times: tuple[str, str] | None = None
     """The columns that say when a row happened, and when its label was known."""
+    predictions_expire: bool = False
+    default_label: Label | None = None
+    """What a row without a label gets once its prediction has expired."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from streamnb.errors import InvalidFile
 from streamnb.model.values import plain, shown
 
 
-def _seconds(value: Any) -> float:
+def seconds_of(value: Any) -> float:
     """A time without an offset is in UTC."""
     try:
         number = float(value)
@@ -34,8 +34,8 @@ class Timing:
         for line, *both in zip(lines, map(plain, times), map(plain, known), strict=True):
             try:
                 time, labelled = (
-                    _seconds(both[0]),
-                    math.inf if both[1] is None else _seconds(both[1]),
+                    seconds_of(both[0]),
+                    math.inf if both[1] is None else seconds_of(both[1]),
                 )
             except (ValueError, TypeError):
                 raise InvalidFile(
@@ -48,9 +48,11 @@ class Timing:
             pairs.append((time, labelled))
         return pairs
 
-    def remarks(self) -> list[str]:
+    def remarks(self, have_expired: bool) -> list[str]:
         remarks = {
-            "labels without a time, which were learned only at the end": self.unknown,
+            "labels without a time, which were learned only at the end": 0
+            if have_expired
+            else self.unknown,
             "rows out of time order, which flatters the scores; sort the file": self.out_of_order,
         }
         return [f"{text}: {count:,}" for text, count in remarks.items() if count]

@@ -31,7 +31,7 @@ def settle(state: State, position: bytes, entry: LateLabel) -> str:
     # A class that the model has cannot be refused.
     if counted and new not in (None, counted) and not state.model.has_class(new):
         _learn(state, here, entry, weight=0)  # Only a check. A refused label must change nothing.
-    if counted not in (None, new):  # First, so that no step is taken with both labels counted.
+    if counted not in (None, new):  # First, so that no fit sees both labels counted.
         try:
             _unlearn(state, counted_at, entry.features, counted)
         except InvalidRow as error:
@@ -61,23 +61,25 @@ def _last_counted(
     return found
 
 
-def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float) -> list[str]:
+def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float, late: bool) -> list[str]:
     """The model may have changed since the prediction. Gives the names of what is left out."""
     with contextlib.suppress(InvalidRow):
-        model.learn_one(entry.features, entry.label, weight)
+        model.learn_one(entry.features, entry.label, weight, late)
         return model.left_out(entry.features)
     with contextlib.suppress(InvalidRow):
         features, left_out = model.usable_part(entry.features)
-        model.learn_one(features, entry.label, weight)
+        model.learn_one(features, entry.label, weight, late)
         return left_out
     features, left_out = model.usable_part(entry.features, may_add=False)  # They make it too large.
-    model.learn_one(features, entry.label, weight)
+    model.learn_one(features, entry.label, weight, late)
     return left_out
 
 
 def _learn(state: State, at: Position, entry: LateLabel, weight: float) -> None:
+    is_weighted = state.model.options.weighted
+    late = is_weighted and state.progress.is_long_ago(entry.answer.get("position", START))
     try:
-        left_out = _learn_what_fits(state.model, entry, weight)
+        left_out = _learn_what_fits(state.model, entry, weight, late)
     except InvalidRow:
         state.provenance.refuse(at)
         raise

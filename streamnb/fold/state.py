@@ -16,6 +16,7 @@ from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
 from streamnb.model.classifier import EVENT_IDS, NaiveBayes
 from streamnb.model.container import Contents
+from streamnb.model.values import RECENT_ROWS
 from streamnb.wire.encoding import Entry
 from streamnb.wire.keys import START, Position, position_of
 
@@ -52,14 +53,23 @@ class Progress(msgspec.Struct):
     default_names: list[str] = []
     """What the default label has been called, to restore a snapshot from before a relabelling."""
 
+    milestones: list[str] = []
+    """The latest two positions at which `entries` was a multiple of `RECENT_ROWS`."""
+
     def __post_init__(self) -> None:
         self.counts = Counter(self.counts)
 
     def advance(self, entries: Sequence[Entry]) -> None:
         if entries:
+            for entry in entries[RECENT_ROWS - 1 - self.entries % RECENT_ROWS :: RECENT_ROWS]:
+                self.milestones = [*self.milestones[-1:], entry[0].decode()]
             self.position = entries[-1][0].decode()
             self.consumed += len(entries)
             self.entries += len(entries)
+
+    def is_long_ago(self, position: str) -> bool:
+        """Whether several hundred entries have come since."""
+        return len(self.milestones) == 2 and position_of(position) < position_of(self.milestones[0])
 
 
 class Archive(NamedTuple):

@@ -5,6 +5,7 @@ where those are moderate. A bin also knows how its rows lie within it, as with a
 few ranks matter, and whether all of its values were one, as ties count apart.
 """
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ import numpy as np
 from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.native.jit import also_in_kernels, entry, inlined, int64
 from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.state import untouched
 
 OTHERS, OWN, VALUE = range(3)
 """What a bin holds: two numbers of rows, and the bits of its only value. Once it has several,
@@ -45,11 +45,19 @@ def filled_bins(bins: Array) -> Array:
     return np.flatnonzero(bins[:, OTHERS] | bins[:, OWN])
 
 
+def _untouched(length: int, dtype: type) -> Array:
+    """Zeros that take memory only where they are used. numpy's own may take all of it at once."""
+    if not length:
+        return np.zeros(0, dtype)
+    size = length * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
+
+
 def with_room(bins: Array, classes: int) -> Array:
     """Most bins stay empty, and then take no memory."""
     if len(bins) >= start_of(classes):
         return bins
-    grown = untouched(3 * start_of(classes + classes // 4), np.int64).reshape(-1, 3)
+    grown = _untouched(3 * start_of(classes + classes // 4), np.int64).reshape(-1, 3)
     filled = filled_bins(bins)
     grown[filled] = bins[filled]
     return grown

@@ -21,7 +21,7 @@ from streamnb.model.reconfiguring import reconfigured
 from streamnb.model.relabelling import relabelled
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames
-from streamnb.model.rows.records import Skipped
+from streamnb.model.rows.records import Skipped, as_late
 from streamnb.model.schema import Schema
 from streamnb.model.values import Kind, Label, Row, shown
 
@@ -141,17 +141,38 @@ class NaiveBayes(base.Classifier):
         self._engine.flush()
         return self._engine.statistics.scalar(name)
 
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        if (engine := self._engine).encoder.pack_example(engine.queue, x, y, w):
+    def learn_one(self, x: Row, y: Any, w: float = 1.0, late: bool = False) -> None:
+        """Learn one row.
+
+        Parameters
+        ----------
+        x
+            The features, nested if you like.
+        y
+            The label.
+        w
+            How many rows it counts as.
+        late
+            Whether the row is from long ago, as a chargeback's is. A weighted model then does not
+            take its label as a sign that the class has become commoner.
+
+        Raises
+        ------
+        InvalidRow
+            If a value, the label or the weight is refused. Nothing is then learned.
+        """
+        engine = self._engine
+        if not late and engine.encoder.pack_example(engine.queue, x, y, w):
             return
         with self._lock:
             engine = self._engine
-            if (record := engine.familiar_record(x, y, w, [])) is not None:
-                engine.queue += record
+            record = engine.familiar_record(x, y, w, [])
+            if record is None:
+                engine.learn_row(x, y, w, is_late=late)
+            elif record:
+                engine.queue += as_late(record) if late else record
                 if len(engine.queue) > QUEUE_BYTES:
                     engine.flush()
-            else:
-                engine.learn_row(x, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn a frame, an Arrow table, a 2-D array or a list of dicts, in order."""
@@ -176,6 +197,17 @@ class NaiveBayes(base.Classifier):
             )
         with self._lock:
             self._engine.unlearn_row(x, y, w, int(age or 0) if self.options.half_life else 0)
+
+    def refit(self) -> None:
+        """Fit a weighted model's weights to its sample now. A plain model has none.
+
+        The model does this by itself whenever the sample has changed by enough. Call it after the
+        last row of a batch job, or to get rid at once of what unlearned rows taught the weights.
+        """
+        with self._lock:
+            self._engine.settle()
+            if self.options.weighted and self._engine.schema.labels:
+                self._engine.statistics.fit(is_forced=True)
 
     def left_out(self, x: Row) -> list[str]:
         """The names of the row's values that cannot be used, such as a list of fractions."""
@@ -319,21 +351,21 @@ class Run:
         self.left_out: list[str] = []
         """A name for each value that could not be used. Whoever reads it may clear it."""
 
-    def add(self, x: Row, y: Any, w: Any = 1.0) -> bool:
+    def add(self, x: Row, y: Any, w: Any = 1.0, late: bool = False) -> bool:
         """Raises at once if the row is refused. False if it has no weight, and so no score."""
         skipped: Skipped = []
         if not (record := self._engine.encoder.pack_example(skipped, x, y, w)):
             with self._lock:
                 if (record := self._engine.familiar_record(x, y, w, skipped)) is None:
                     self._scored = self.finish()
-                    self._scored += (scored := self._engine.learn_row(x, y, w, scoring=True))
+                    self._scored += (scored := self._engine.learn_row(x, y, w, True, late))
                     self.left_out += self._engine.left_out(x) if scored else ()
                     return bool(scored)
             if not record:
                 return False
         if skipped:
             self.left_out += sorted(name for name, *_ in skipped)
-        self._records.append(record)
+        self._records.append(as_late(record) if late else record)
         return True
 
     def ask(self, x: Row) -> None:

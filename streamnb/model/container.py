@@ -28,7 +28,7 @@ PARTS_MAGIC = b"STREAMNB-PARTS "
 _MAGIC = b"STREAMNB"
 _START = struct.Struct("<8sIIQ")
 _DIGEST = hashlib.sha256().digest_size
-_TYPES = ("<f8", "<i8", "<u8", "<i4", "|u1")
+_TYPES = ("<f8", "<f4", "<i8", "<u8", "<i4", "|u1")
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 Contents = tuple[dict[str, Any], dict[str, NDArray[Any]]]

@@ -18,7 +18,7 @@ from streamnb.errors import InvalidRow, NeverLearned
 from streamnb.model.arrays import Arrays
 from streamnb.model.kernels import unlearning
 from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores, new_scores
-from streamnb.model.kernels.loop import NEEDS_ROOM
+from streamnb.model.kernels.loop import BECOMES_TEXT
 from streamnb.model.kernels.state import Size
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames, records
@@ -26,6 +26,7 @@ from streamnb.model.rows.records import UNSEEN_FEATURE, RowEncoder, Skipped, new
 from streamnb.model.schema import Schema
 from streamnb.model.statistics import NO_SCORES, BecomesText, Statistics
 from streamnb.model.values import Label, Row, amount_of, name_of, shown
+from streamnb.model.weighted import storing
 
 UNSEEN_VALUE, UNSEEN_WORDS = "unseen value", "no known word"
 _NO_WEIGHT = bytes(8)
@@ -45,11 +46,11 @@ class Engine:
     def flush(self) -> None:
         if size := len(self.queue):
             while (result := self.statistics.direct.learn(self.queue, LEARN)) < 0:
-                if result == NEEDS_ROOM:
-                    self.statistics.grow()
-                else:
+                if result == BECOMES_TEXT:
                     self.make_text(self.statistics.fields_to_become_text())
                     size = len(self.queue)
+                else:
+                    self.statistics.attend_to(result)
             if self.queue[:8] == _NO_WEIGHT:  # Unless a signal handler has flushed meanwhile.
                 del self.queue[:size]  # Another thread may have added more.
 
@@ -57,6 +58,7 @@ class Engine:
         """Turn categorical fields into text, with what they hold and what waits in the queue."""
         self.encoder.admit_no_label()
         self.encoder.forget_keys()
+        self.statistics.fit_if_due()
         statistics, old, schema = (
             self.statistics,
             self.statistics.direct,
@@ -92,6 +94,7 @@ class Engine:
 
     def summary(self) -> Summary:
         self.settle()
+        self.statistics.fit_if_due()
         schema, statistics = self.schema, self.statistics
         weights = zip(schema.classes, statistics.class_weights().tolist(), strict=True)
         overflow = zip(schema.fields, statistics.state.vocabulary.fields["overflow"].tolist())  # noqa: B905
@@ -99,7 +102,7 @@ class Engine:
             {name: weight for name, weight in weights if weight},
             schema.learned_kinds(),
             {name: count for name, count in overflow if count},
-            statistics.size_in_bytes() + statistics.scalar("kept_bytes"),
+            statistics.size_in_bytes() + storing.bytes_used(statistics.state),
         )
 
     def familiar_record(self, x: Row, y: Any, w: Any, skipped: Skipped) -> bytes | None:
@@ -146,10 +149,13 @@ class Engine:
         self.settle()
         return usable, left_out
 
-    def learn_row(self, x: Row, y: Any, w: Any, scoring: bool = False) -> list[Scored]:
-        return self.learn(
-            lambda encoder: batches.from_records(batches.row_to_learn(encoder, x, y, w)), scoring
-        )
+    def learn_row(
+        self, x: Row, y: Any, w: Any, scoring: bool = False, is_late: bool = False
+    ) -> list[Scored]:
+        def encode(encoder: RowEncoder) -> batches.Encoded:
+            return batches.from_records(batches.row_to_learn(encoder, x, y, w, is_late))
+
+        return self.learn(encode, scoring)
 
     def learn(self, encode: Callable[[RowEncoder], batches.Encoded], scoring: bool) -> list[Scored]:
         """Learn all of some rows, or if one is refused none."""
@@ -212,7 +218,7 @@ class Engine:
         skipped: Skipped = []
         record = self.encoder.encode(x, 0, 1.0, skipped)
         while (alive := (direct := self.statistics.direct).score(record, steps)) < 0:
-            self.statistics.grow()
+            self.statistics.attend_to(alive)
         if ignored is not None:
             for name, _, reason in skipped:
                 ignored[name] = reason

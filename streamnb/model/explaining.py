@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.layout import FIRST_NUMBER, FIRST_PAIR, HEADER, PREDICT, PRIOR, Array
+from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, PREDICT, PRIOR, Array
 from streamnb.model.kernels.native.jit import call
+from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.values import Label, Row, plain
+from streamnb.model.weighted import explaining as weighted
 
 
 @dataclass
 class Share:
     feature: str
     value: str | float | None
-    """The number, category or word. None for a pair, and for the words that a text lacks."""
+    """The number, category, word or recent count. None for the words that a text lacks."""
     log_odds: float
-    paired_with: str | None = None
 
 
 @dataclass
@@ -51,10 +52,8 @@ def explain(engine: Engine, x: Row) -> Explanation:
     if len(proba) == 1:
         return result
     record = engine.encoder.encode(x, 0, 1.0, [])
-    if not schema.options.weighted:
-        call(list_terms, engine.statistics.direct.address, record)
-    terms, scratch = list(_terms(engine, record, result)), engine.statistics.state.scratch
-    rows = scratch.contributions[[PRIOR, *(owner for owner, _ in terms)], : len(schema.labels)]
+    terms, contributions = _contributions(engine, record, result)
+    rows = contributions[[PRIOR, *(owner for owner, _ in terms)], : len(schema.labels)]
     scores = rows.sum(axis=0)
     if not np.isfinite(scores.max()):
         result.ignored |= {share.feature: "every class is ruled out" for _, share in terms}
@@ -74,6 +73,19 @@ def explain(engine: Engine, x: Row) -> Explanation:
     return result
 
 
+def _contributions(
+    engine: Engine, record: bytes, result: Explanation
+) -> tuple[list[tuple[int, Share]], Array]:
+    """The row's parts by their owners, and what each owner adds to each class's score."""
+    state = engine.statistics.state
+    if not engine.schema.options.weighted:
+        call(list_terms, engine.statistics.direct.address, record)
+        return list(_terms(engine, record, result)), state.scratch.contributions
+    terms = list(_terms(engine, record, result))
+    owners = max((owner for owner, _ in terms), default=PRIOR) + 2
+    return terms, weighted.contributions(state, owners)
+
+
 def _odds(rows: Array, answer: int, runner_up: int) -> list[float]:
     return [0.0 if a == b else a - b for a, b in rows[:, [answer, runner_up]].tolist()]
 
@@ -82,11 +94,6 @@ def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple
     """Name the owners of the contributions, from what the kernel left in its scratch."""
     schema, state = engine.schema, engine.statistics.state
     scratch, numbers = state.scratch, np.frombuffer(record, HEADER, 1)["numbers"][0]
-    if schema.options.weighted:
-        for p, pair in enumerate(state.weights.pairs[:, :2].tolist()):
-            if pair[0] != pair[1]:
-                a, b = ((schema.lanes, schema.fields)[each % 2][each // 2] for each in pair)
-                yield FIRST_PAIR + p, Share(a, None, 0.0, paired_with=b)
     lanes, values = scratch.lanes[:numbers].tolist(), scratch.numbers[:numbers].tolist()
     sharpness = state.gaussians.curves["sharpness"][0, lanes, 0].tolist()
     for i, (lane, value) in enumerate(zip(lanes, values, strict=True)):
@@ -99,11 +106,15 @@ def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple
     cells = used[["slot", "start", "stop", "fold", "owner"]].tolist()
     for place, first, stop, _, _, span_owner, _ in spans:
         name = schema.fields[place]
-        yield span_owner, Share(name, None, 0.0)
+        if not schema.options.weighted:
+            yield span_owner, Share(name, None, 0.0)
         for slot, start, end, fold, owner in cells[first:stop]:
             text = record[start:end]
             value = (text.lower() if fold else text).decode()
             if slot >= 0:
                 yield owner, Share(name, value, 0.0)
+                if schema.options.weighted and state.weights.recent_inputs[place] != NOWHERE:
+                    count = weighted.recent_count(state, slot)
+                    yield owner + 1, Share(f"{name}.recent", count or None, 0.0)
             elif schema.field_is_text[place]:
                 result.unseen_words.setdefault(name, []).append(value)

@@ -8,10 +8,12 @@ from streamnb.errors import InvalidConfig, InvalidRow
 from streamnb.model.arrays import COUNTERS, Arrays, add_values, size_of
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.bulk import merge_moments, multiply_weights
-from streamnb.model.kernels.layout import SEEDS, Array
+from streamnb.model.kernels.layout import Array
+from streamnb.model.kernels.state import Size
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import shown
+from streamnb.model.weighted import changes, storing
 
 
 def merged(engine: Engine, other: Engine) -> Engine:
@@ -50,11 +52,6 @@ def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
         result.statistics.make_room(size_of(arrays)._replace(classes=len(schema.labels)))
     state = result.statistics.state
     s = state.scalars[0]
-    if schema.options.weighted:
-        state.kept.classes["arrivals"][labels] += arrivals(arrays, bool(schema.options.half_life))
-        new = state.weights.seeds[s["lanes"] : len(schema.lanes)]
-        new[:] = state.weights.clock[SEEDS] + np.arange(len(new))
-        state.weights.clock[SEEDS] += len(new)
     s["classes"], s["lanes"], s["fields"] = schema.mark()
     for name, count in zip(COUNTERS, arrays["counters"], strict=True):
         s[name] += count if name in ("rows", "unlearned", "faded_rows") else 0
@@ -67,12 +64,29 @@ def _add(result: Engine, other: Engine, arrays: Arrays) -> None:
     if len(arrays["documents"]) and len(state.absences.documents):
         state.absences.documents[np.ix_(fields, labels)] += arrays["documents"]
     multiply_weights(result.statistics.direct.address, 1.0)
+    if schema.options.weighted:
+        _add_sample(
+            result, arrays, {"class": labels, "lane": lanes, "field": fields, "slot": slots}
+        )
 
 
-def arrivals(arrays: Arrays, fades: bool) -> Array:
-    """How many rows each class has had, as the weighted model's pacing counts them."""
-    weights, faded_rows = arrays["class_weights"], arrays["counters"][COUNTERS.index("faded_rows")]
-    return weights * (faded_rows / (weights.sum() or 1)) if fades else arrays["class_rows"]
+def _add_sample(result: Engine, arrays: Arrays, places: dict[str, Array]) -> None:
+    """`places` says where the result has what the other model has on each axis."""
+    statistics, fades = result.statistics, bool(result.schema.options.half_life)
+    classes, lanes, fields = statistics.mark()
+    lengths = Size(classes, lanes, fields, statistics.scalar("slots")).by_axis()
+    rows = np.bincount(places["class"], faded_rows(arrays, fades), classes)
+    theirs = arrays if changes.is_weighted(arrays) else None
+    for axis, targets in places.items():
+        theirs = theirs and changes.moved(theirs, axis, targets, lengths[axis])
+    ours = storing.copy_out(statistics.state, lengths)
+    statistics.set_weighted_parts(changes.merged(ours, theirs, rows))
+
+
+def faded_rows(arrays: Arrays, fades: bool) -> Array:
+    """How many rows each class has had, less what has faded of them."""
+    weights, rows = arrays["class_weights"], arrays["counters"][COUNTERS.index("faded_rows")]
+    return weights * (rows / (weights.sum() or 1)) if fades else arrays["class_rows"]
 
 
 def at_unit_scale(engine: Engine) -> Engine:

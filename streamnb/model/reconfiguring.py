@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from streamnb.model.arrays import BY_LANE, Arrays, blank_arrays, keep_values, move_items, size_of
+from streamnb.model.arrays import blank_arrays, keep_values, size_of
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.layout import NOWHERE, PAIRS, SEEDS, TERMS_PER_FEATURE, Array
-from streamnb.model.kernels.weighted.terms import start_like_plain
-from streamnb.model.merging import arrivals, at_unit_scale, joined, places, within_limits
+from streamnb.model.kernels.layout import Array
+from streamnb.model.merging import at_unit_scale, faded_rows, joined, places, within_limits
 from streamnb.model.options import Options
-from streamnb.model.schema import Schema
+from streamnb.model.weighted import changes
 
 
 def reconfigured(engine: Engine, options: Options) -> Engine:
@@ -28,10 +27,14 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
     for name in ("documents", "powers"):
         if arrays[name].shape != blanks[name].shape:  # The text model changed.
             arrays[name] = blanks[name]
-    if options.weighted and old.options.weighted:
-        arrays = _weights_renumbered(arrays, old, lanes, fields)
-    elif options.weighted:
-        arrays = _weights_started(blanks | arrays, schema)
+    if options.weighted and not old.options.weighted:
+        categories = np.flatnonzero(np.logical_not(schema.field_is_text))
+        rows = faded_rows(arrays, bool(options.half_life))
+        arrays |= changes.started(size_of(arrays).by_axis(), categories, rows)
+    elif options.weighted and dropped:
+        arrays = changes.moved(arrays, "lane", _renumbering(lanes, len(old.lanes)), len(lanes))
+        arrays = changes.moved(arrays, "field", _renumbering(fields, len(old.fields)), len(fields))
+        arrays = changes.with_rows_changed(arrays)
     return within_limits(Engine(schema, arrays))
 
 
@@ -40,33 +43,3 @@ def _renumbering(kept: Array, count: int) -> Array:
     numbers = np.full(count, -1, np.int32)
     numbers[kept] = np.arange(len(kept))
     return numbers
-
-
-def _weights_renumbered(arrays: Arrays, old: Schema, lanes: Array, fields: Array) -> Arrays:
-    for name in (*BY_LANE, "slopes"):
-        arrays[f"weighted.{name}"] = arrays[f"weighted.{name}"][lanes]
-    features = np.full(2 * max(len(old.lanes), len(old.fields), 1), -1)  # Lanes and fields in turn.
-    features[2 * lanes] = 2 * np.arange(len(lanes))
-    features[2 * fields + 1] = 2 * np.arange(len(fields)) + 1
-    stay, before = np.flatnonzero(features >= 0), arrays["weighted.terms"]
-    after = arrays["weighted.terms"] = np.zeros((size_of(arrays).terms, 2))
-    after[:PAIRS] = before[:PAIRS]
-    by_feature = [each[PAIRS:].reshape(-1, TERMS_PER_FEATURE, 2) for each in (before, after)]
-    by_feature[1][features[stay]] = by_feature[0][stay]
-    pairs = arrays["weighted.pairs"]
-    in_use = pairs[:, 0] != pairs[:, 1]
-    pairs[in_use, :2] = features[pairs[in_use, :2]]
-    pairs[(pairs[:, :2] < 0).any(axis=1)] = 0
-    are_numbers = arrays["kept.places"] < 0
-    moved = _renumbering(lanes, len(old.lanes))[~arrays["kept.places"][are_numbers]]
-    return move_items(arrays, are_numbers, np.where(moved < 0, NOWHERE, ~moved))
-
-
-def _weights_started(arrays: Arrays, schema: Schema) -> Arrays:
-    lanes = len(schema.lanes)
-    arrays["weighted.seeds"], arrays["weighted.clock"][SEEDS] = np.arange(lanes), lanes
-    arrays["kept.pacing"][:, 0] = arrivals(arrays, bool(schema.options.half_life))
-    if arrays["class_weights"].any():
-        categories = np.flatnonzero(np.logical_not(schema.field_is_text))
-        start_like_plain(arrays["weighted.terms"], lanes, categories)
-    return arrays

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from streamnb.errors import InvalidConfig
-from streamnb.model.arrays import COUNTERS, Arrays, keep_rows, keep_values
+from streamnb.model.arrays import COUNTERS, Arrays, keep_values
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.bulk import merge_moments, multiply_weights
-from streamnb.model.kernels.layout import COUNT, Array
+from streamnb.model.kernels.layout import Array
 from streamnb.model.merging import joined
 from streamnb.model.options import Renames
 from streamnb.model.values import shown
+from streamnb.model.weighted import changes
 
-_SUMMED = {"class_weights": 0, "class_rows": 0, "kept.pacing": 0, "counts": 1, "totals": 1}
+_SUMMED = {"class_weights": 0, "class_rows": 0, "counts": 1, "totals": 1}
 _SUMMED |= {"documents": 1, "powers": 1}
 """Arrays, with the axis of their classes."""
 
@@ -29,6 +30,8 @@ def relabelled(engine: Engine, renames: Renames) -> Engine:
     schema = joined(old.options.relabelled(renames), [old])
     targets = np.array([-1 if each is None else schema.class_of(each) for each in labels], np.intp)
     arrays = _pooled(before, targets, len(schema.labels))
+    if schema.options.weighted:
+        arrays = changes.relabelled(arrays, targets, len(schema.labels), before["class_weights"])
     result = Engine(schema, keep_values(arrays, arrays["counts"].sum(axis=1) > 0))
     moments, lanes = result.statistics.state.gaussians.moments, np.arange(len(schema.lanes))
     merge_moments(moments, engine.statistics.state.gaussians.moments, lanes, targets)
@@ -50,13 +53,4 @@ def _pooled(before: Arrays, targets: Array, classes: int) -> Arrays:
     }
     arrays["moments"] = pool(before["moments"], 1, np.zeros(len(targets)))
     arrays["counters"][COUNTERS.index("unlearned")] += before["class_rows"][targets < 0].sum()
-    if "kept.labels" not in before:
-        return arrays
-    weights = before["class_weights"] + 1e-300
-    shares = weights / np.append(pool(weights, 0), 1)[targets]  # Learned scores are averaged.
-    arrays["weighted.slopes"] = pool(before["weighted.slopes"], 1, shares)
-    for name in ("weighted.cells", "weighted.slot_cells"):
-        arrays[name] = pool(before[name], 1, shares)
-        arrays[name][..., COUNT] = pool(before[name][..., COUNT], 1)
-    arrays["kept.labels"] = targets[before["kept.labels"]]
-    return keep_rows(arrays, arrays["kept.labels"] >= 0)
+    return arrays

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,16 @@ Arrays = dict[str, NDArray[Any]]
 
 Fits = Callable[[int, int, int], bool]
 """Whether there may be so many new values, values in all, and bytes of them."""
+
+
+class Links(NamedTuple):
+    """Which new slots each old one has become, by rising old slot, and how often it has each."""
+
+    olds: NDArray[Any]
+    news: NDArray[Any]
+    repeats: NDArray[Any]
+    staying: NDArray[Any]
+    """Each old slot's new one, or -1 if it was split."""
 
 
 def values_of(arrays: Arrays, fields: Any) -> dict[int, str]:
@@ -25,7 +35,7 @@ def values_of(arrays: Arrays, fields: Any) -> dict[int, str]:
 
 def resplit(
     arrays: Arrays, tokens: Mapping[int, list[str]], fits: Fits = lambda *_: True
-) -> Arrays:
+) -> tuple[Arrays, Links]:
     """`tokens` says what some slots become. New values get the last slots."""
     lengths, stays = arrays["value_lengths"], np.ones(len(arrays["counts"]), bool)
     stays[list(tokens)] = False
@@ -42,7 +52,7 @@ def resplit(
     size, overflow, distinct = int(lengths[stays].sum()), arrays["overflow"].copy(), Counter[int]()
     is_bernoulli = len(arrays["documents"]) > 0
     for old, pieces in tokens.items():
-        for token, repeats in Counter(pieces).items():
+        for token, count in Counter(pieces).items():
             field, data, slot = field_of[old], token.encode(), staying + len(added)
             if (field, token) not in slots and fits(
                 distinct[field] + 1, slot + 1, size + len(data)
@@ -52,12 +62,12 @@ def resplit(
                 added_fields.append(field)
                 distinct[field] += 1
             if (field, token) in slots:
-                links.append((old, slots[field, token], 1 if is_bernoulli else repeats))
+                links.append((old, slots[field, token], count))
             else:
                 overflow[field] += 1
-    olds, news, times = np.array(sorted(links), np.int64).reshape(-1, 3).T
+    olds, news, repeats = np.array(sorted(links), np.int64).reshape(-1, 3).T
     counts = np.zeros((staying + len(added), arrays["counts"].shape[1]))
-    np.add.at(counts, news, arrays["counts"][olds] * times[:, None])
+    np.add.at(counts, news, arrays["counts"][olds] * (1 if is_bernoulli else repeats[:, None]))
     text = arrays["value_text"][np.repeat(stays, lengths)].tobytes() + b"".join(added)
     result = arrays | {
         "counts": counts,
@@ -66,12 +76,7 @@ def resplit(
         "value_lengths": np.append(lengths[stays], list(map(len, added))).astype(np.int32),
         "value_fields": np.append(arrays["value_fields"][stays], added_fields).astype(np.int32),
     }
-    if "kept.places" in arrays:
-        for name in ("weighted.slot_cells", "weighted.slot_usage"):
-            blanks = np.zeros((len(added), *arrays[name].shape[1:]))
-            result[name] = np.concatenate([arrays[name][stays], blanks])
-        result |= _kept_rows(arrays, olds, news, times)
-    return _recounted(result, fields)
+    return _recounted(result, fields), Links(olds, news, repeats, np.where(stays, moved, -1))
 
 
 def _recounted(arrays: Arrays, fields: NDArray[Any]) -> Arrays:
@@ -88,25 +93,3 @@ def _recounted(arrays: Arrays, fields: NDArray[Any]) -> Arrays:
     sums["totals"][fields] = 0
     np.add.at(sums["totals"], owners, counts)
     return arrays | sums
-
-
-def _kept_rows(
-    arrays: Arrays, olds: NDArray[Any], news: NDArray[Any], times: NDArray[Any]
-) -> Arrays:
-    """The weighted model's rows, with each slot replaced by those that it is linked to."""
-    places, lengths = arrays["kept.places"].astype(np.int64), arrays["kept.lengths"]
-    first, last = np.searchsorted(olds, places), np.searchsorted(olds, places, "right")
-    are_numbers = places < 0
-    copies = np.where(are_numbers, 1, last - first)
-    sources = np.repeat(np.arange(len(places)), copies)
-    links = first[sources] + np.arange(len(sources)) - (np.cumsum(copies) - copies)[sources]
-    places = np.where(are_numbers[sources], places[sources], np.append(news, 0)[links])
-    values = arrays["kept.values"][sources] * np.where(places < 0, 1, np.append(times, 1)[links])
-    rows = np.repeat(np.arange(len(lengths)), lengths)[sources]
-    _, firsts, groups = np.unique(rows * 2**32 + places, return_index=True, return_inverse=True)
-    order = np.argsort(firsts)
-    return {
-        "kept.places": places[firsts[order]].astype(np.int32),
-        "kept.values": np.bincount(groups, values, len(firsts))[order].astype(np.float64),
-        "kept.lengths": np.bincount(rows[firsts], minlength=len(lengths)).astype(np.int32),
-    }

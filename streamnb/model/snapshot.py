@@ -6,20 +6,21 @@ from streamnb.errors import InvalidSnapshot
 from streamnb.model.arrays import Arrays, blank_arrays, size_of
 from streamnb.model.container import Contents
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.layout import ANCHORS, FIRST_SLOT_CELL, NOWHERE, Array
-from streamnb.model.kernels.state import Size
+from streamnb.model.kernels.layout import Array
+from streamnb.model.kernels.weighted.parts import STORED
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import feature_name
+from streamnb.model.weighted import storing
 
-_LENGTH_FROM = {
-    **dict.fromkeys(("weighted.used", "weighted.usage", "weighted.cells"), "weighted.used"),
-    **dict.fromkeys(("kept.labels", "kept.lengths", "kept.weights"), "kept.labels"),
-    **dict.fromkeys(("kept.places", "kept.values"), "kept.places"),
-}
 _NEVER_NEGATIVE = (
-    *("class_weights", "class_rows", "counts", "totals", "documents", "overflow", "counters"),
-    *("kept.lengths", "kept.weights"),
+    "class_weights",
+    "class_rows",
+    "counts",
+    "totals",
+    "documents",
+    "overflow",
+    "counters",
 )
 
 
@@ -60,9 +61,9 @@ def _checked(stored: Arrays, schema: Schema) -> Arrays:
     blanks, arrays = blank_arrays(size, schema.options), {}
     for name, blank in blanks.items():
         array = arrays[name] = stored[name]
-        length = len(stored[_LENGTH_FROM[name]] if name in _LENGTH_FROM else blank)
-        shape = length, *blank.shape[1:]
-        _require((array.dtype, array.shape) == (blank.dtype, shape), f"{name} has a wrong shape")
+        _require(
+            (array.dtype, array.shape) == (blank.dtype, blank.shape), f"{name} has a wrong shape"
+        )
         _require(array.dtype.kind != "f" or (np.abs(array) < 1e300).all(), f"{name} is not finite")
         _require(name not in _NEVER_NEGATIVE or (array >= 0).all(), f"{name} is negative")
     fields, lengths = arrays["value_fields"], arrays["value_lengths"]
@@ -71,38 +72,9 @@ def _checked(stored: Arrays, schema: Schema) -> Arrays:
     *counts, scale, _ = arrays["counters"]
     _require(max(counts) < 2**62 and 1 <= scale <= 2**8, "the counters are out of range")
     if schema.options.weighted:
-        _check_weights(arrays, size)
-        _check_kept_rows(arrays, size)
+        storing.check(stored, size.by_axis())
+        arrays |= {name: stored[name] for name in STORED}
     return arrays
-
-
-def _check_weights(arrays: Arrays, size: Size) -> None:
-    pairs = arrays["weighted.pairs"][:, :2]
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    places = np.where(pairs % 2, size.fields, size.lanes)
-    _require(_below(pairs // 2, places), "a pair has no feature")
-    _require(_below(arrays["weighted.used"], FIRST_SLOT_CELL), "a cell is out of range")
-    for name in ("weighted.anchored", "weighted.sampled"):
-        _require(_below(arrays[name], ANCHORS + 1), "a feature has too many anchors")
-    _require(_below(arrays["weighted.clock"], 2**62), "the counters are out of range")
-
-
-def _check_kept_rows(arrays: Arrays, size: Size) -> None:
-    places, lengths = arrays["kept.places"], arrays["kept.lengths"]
-    _require(lengths.sum(dtype=np.int64) == len(places), "the kept rows do not add up")
-    _require(_below(arrays["kept.labels"], size.classes), "a kept row has no class")
-    _require((arrays["kept.weights"][:, 0] > 0).all(), "a kept row has no weight")
-    _require(_below(arrays["kept.pacing"][:, [0, 3, 4]], 2**62), "the pacing is out of range")
-    rows = np.repeat(np.arange(len(lengths)), lengths)[places != NOWHERE]
-    places = places[places != NOWHERE].astype(np.int64)
-    _require(_below(places + size.lanes, size.lanes + size.slots), "a kept item has no place")
-    # The kernels have room for each lane and value once, and for each field's values together.
-    order = np.where(
-        places < 0, ~places, size.lanes + np.append(arrays["value_fields"], 0)[places.clip(0)]
-    )
-    _require((np.diff(order)[np.diff(rows) == 0] >= 0).all(), "a kept row is out of order")
-    items = np.sort(rows * (size.lanes + size.slots) + places)
-    _require(np.diff(items).all(), "a kept row has an item twice")
 
 
 def _below(values: Array, limit: Array | int) -> bool:

@@ -10,28 +10,20 @@ import numpy as np
 
 from streamnb.errors import InvalidRow
 from streamnb.model.arrays import Arrays, copy_in, copy_out, size_of
-from streamnb.model.kernels.layout import (
-    BERNOULLI,
-    MAKE_UP,
-    NO_TABLE,
-    OWED,
-    Array,
-    Scores,
-    Table,
-    new_scores,
-)
-from streamnb.model.kernels.loop import BECOMES_TEXT, NEEDS_ROOM, TOO_LARGE, Loop
+from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Array, Scores, Table, new_scores
+from streamnb.model.kernels.loop import BECOMES_TEXT, NEEDS_FIT, NEEDS_SAMPLE_ROOM, TOO_LARGE, Loop
 from streamnb.model.kernels.native.arguments import by_address
 from streamnb.model.kernels.native.jit import call, specialise
 from streamnb.model.kernels.plain import loop as plain
 from streamnb.model.kernels.plain.tiles import run_tiles
-from streamnb.model.kernels.state import Size, State, kept_budget
+from streamnb.model.kernels.state import Size, State, reserved_bytes
 from streamnb.model.kernels.unlearning import unlearn
 from streamnb.model.kernels.vocabulary import model_bytes
 from streamnb.model.kernels.weighted import loop as weighted
-from streamnb.model.kernels.weighted.terms import forget_fields
 from streamnb.model.resplitting import resplit, values_of
 from streamnb.model.schema import Mark, Schema
+from streamnb.model.weighted import changes, storing
+from streamnb.model.weighted.fitting import fitted
 from streamnb.model.words import tokenize
 
 NO_SCORES = new_scores(0, 0)
@@ -95,6 +87,7 @@ class Statistics:
         return self.direct.state
 
     def arrays(self) -> Arrays:
+        self.fit_if_due()
         return copy_out(self.state)
 
     def scalar(self, name: str) -> int:
@@ -150,35 +143,62 @@ class Statistics:
                 before, start = start, call(run_tiles, *arguments, start, rows, steps)
                 stretch = _ROWS_BETWEEN_TILES if start - before > stretch else 2 * stretch
             if (stop := min(start + stretch, rows)) == start:
-                return
+                break
             result = self.direct.loop(*arguments, start, stop, records, steps)
             if result == TOO_LARGE:
                 raise TooLarge(self.scalar("need_bytes"), self.scalar("max_bytes"))
             if result == BECOMES_TEXT:
                 raise BecomesText(self.scalar("row"))
             start = stop
-            if result == NEEDS_ROOM:
+            if result < 0:
                 start = 0 if records else self.scalar("row")
-                self.grow()
+                self.attend_to(result)
                 table.known.fill(0)  # Growing may renumber the slots.
+        self.fit_if_due()
 
     def unlearn(self, record: bytes, age: int) -> tuple[int, int]:
+        self.fit_if_due()
         self._grow_scratch(len(record))
-        objection = call(unlearn, self.direct.address, record, age)
-        if self.state.weights.clock[OWED]:
-            while self.direct.score(record, MAKE_UP) == NEEDS_ROOM:
-                self.grow()
-        return objection
+        return call(unlearn, self.direct.address, record, age)
 
-    def grow(self) -> None:
-        """Make the room that the loop stopped for."""
+    def attend_to(self, need: int) -> None:
+        """Make the fit, or the room, that the loop stopped for."""
+        if need == NEEDS_FIT:
+            self.fit()
+        elif need == NEEDS_SAMPLE_ROOM:
+            old = self.direct
+            state = copy.copy(old.state)
+            storing.set_sample(state, storing.live_sample(state))
+            self._replace(old, _Direct(state))
+        else:
+            self._grow()
+
+    def fit(self, is_forced: bool = False) -> None:
+        """The new weights take effect whole, or after an interrupt the fit is still due."""
+        old = self.direct
+        self._replace(old, _Direct(fitted(old.state, is_forced)))
+
+    def fit_if_due(self) -> None:
+        """A fit belongs right after the row that called for it, so all else must wait for it."""
+        state = self.direct.state
+        if state.sample.change[0] and state.sample.change[0] >= max(self.scalar("classes"), 1):
+            self.fit()
+
+    def set_weighted_parts(self, arrays: Arrays) -> None:
+        state = copy.copy(self.state)
+        storing.copy_in(state, arrays)
+        self.direct = _Direct(state)
+
+    def _grow(self) -> None:
         if not self._grow_scratch(self.scalar("need_cells")):
             classes, slots, text = (self.scalar(f"need_{n}") for n in ("classes", "slots", "bytes"))
             self.make_room(Size(classes=classes, slots=slots, text=text))
 
     def make_room(self, more: Size) -> None:
         """Grow to hold the schema's features, that many classes, and that many more values."""
-        old, arrays = self.direct, self.arrays() if self.scalar("classes") else None
+        self.fit_if_due()
+        old = self.direct
+        arrays = self.arrays() if self.scalar("classes") else None
         self._replace(old, _Direct(self._allocated(arrays, more)))
 
     def fields_to_become_text(self) -> set[int]:
@@ -190,7 +210,7 @@ class Statistics:
     def with_text(self, schema: Schema, fields: set[int]) -> _Direct:
         """A new state in which the fields' categories are split into words, within the limits."""
         arrays, options = self.arrays(), schema.options
-        room, mark = options.limits.model_bytes - kept_budget(options), self.mark()
+        room, mark = options.limits.model_bytes - reserved_bytes(options), self.mark()
 
         def fits(new: int, slots: int, text: int) -> bool:
             size = model_bytes(options.weighted, *mark, slots, text)
@@ -199,10 +219,10 @@ class Statistics:
         learned = np.array([field for field in fields if field < mark.fields], np.intp)
         if len(arrays["documents"]):
             arrays["documents"][learned] = arrays["totals"][learned]
-        if options.weighted:
-            forget_fields(arrays["weighted.terms"], arrays["weighted.pairs"], learned)
         words = {slot: tokenize(value) for slot, value in values_of(arrays, learned).items()}
-        arrays = resplit(arrays, words, fits)
+        arrays, links = resplit(arrays, words, fits)
+        if options.weighted:
+            arrays = changes.with_values_split(arrays, links, learned)
         return Statistics(schema, arrays, Size()).direct
 
     def _replace(self, old: _Direct, new: _Direct) -> None:
@@ -235,6 +255,8 @@ class Statistics:
         self._describe_schema(state := State(room, options))
         if arrays:
             copy_in(state, arrays)
+        elif options.weighted:
+            storing.copy_in(state, storing.blank({}))
         return state
 
     def _describe_schema(self, state: State) -> None:
@@ -243,6 +265,8 @@ class Statistics:
         new_fields = slice(s["fields"], len(schema.fields))
         for name in ("is_text", "may_become_text"):
             state.vocabulary.fields[name][new_fields] = getattr(schema, f"field_{name}")[new_fields]
+        if options.weighted:
+            storing.set_seeds(state, schema.lanes, schema.fields)
         if not options.priors and not options.costs:
             return
         names, mass = list(schema.classes)[: len(state.priors)], sum(options.priors.values())

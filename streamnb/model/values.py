@@ -32,6 +32,8 @@ SCALARS = frozenset({str, int, float, bool, type(None)})
 ABSTAINED, NO_ANSWER = -1, -2
 """Choices that are no class: the model was not sure enough, or had learned nothing."""
 
+RECENT_ROWS = 300
+"""How many of the latest labels tell the weighted model the classes' present shares."""
 HALF_LIVES_KEPT = 16
 """What weighs less than an average row of this age is dropped."""
 

@@ -18,6 +18,8 @@ def warm_up() -> None:
         state = State.new(ModelConfig.checked(settings), origin=1)
         state.trainer.learn_many([b""], table, ["yes"])
         state.model.learn_many([row] * 200, ["no"] * 200)
+        state.model.learn_many([row] * 20, ["yes"] * 20)
+        state.model.refit()
         state.model.explain_one(row)
         state.model.unlearn_one(row, "no")
     for _, data, _ in request_parts(table):
@@ -26,4 +28,5 @@ def warm_up() -> None:
     # Loading, the first half of a change of half-life, and relabelling.
     copy = State.from_contents(state.to_contents())
     copy.model.clone({"half_life": 10}, include_attributes=True)
+    copy.model.clone({"features": {"number": "ignore"}}, include_attributes=True)
     copy.model.relabel({"yes": "no"})

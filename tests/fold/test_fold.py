@@ -72,6 +72,7 @@ def test_a_format_1_checkpoint_opens_whole():
     assert (
         again["worker"]["books"].pop("relabels")
         == again["worker"]["books"].pop("default_names")
+        == again["worker"]["books"].pop("milestones")
         == []
     )
     assert again["worker"].pop("left_out") == {}

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.order import fraud
 from streamnb import InvalidConfig, NaiveBayes
 from tests.model.test_laws import PLAIN
-from tests.model.test_order import fraud
 from tests.rows import (
     KINDS,
     assert_same_statistics,
@@ -47,7 +47,7 @@ def test_a_weighted_model_merges_and_retires_classes():
     model.relabel({"b": "a", "d": None})
     X, y = split([row for row in mixed_rows(500, seed=1, classes="abcd") if row[1] != "d"])
     assert np.mean((np.array(model.predict_many(X)) == "c") == (np.array(y) == "c")) > 0.9
-    assert len(model.to_contents()[1]["kept.labels"]) == model.learned
+    assert model.to_contents()[1]["sample.copies"].sum() == model.learned
     NaiveBayes.from_bytes(model.to_bytes()).learn_many(X, y)
 
 
@@ -72,18 +72,20 @@ def test_a_bad_relabelling_changes_nothing(changes, message):
 
 
 @pytest.mark.parametrize("dropped", ["a", "b", "e"])
-def test_ignoring_a_feature_keeps_what_was_learned_about_the_others(dropped):
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(6000, 5)), columns=list("abcde"))
+def test_ignoring_a_feature_equals_never_having_had_it(dropped):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 5)), columns=list("abcde"))
     y = X["c"] * X["d"] > 0
     X["b"], X["d"] = X["b"] > 0, X["d"] > 0
-    model = NaiveBayes(weighted=True)
-    model.learn_many(X[:5000], y[:5000])
+    model, expected = NaiveBayes(weighted=True), NaiveBayes(weighted=True)
+    model.learn_many(X[:1000], y[:1000])
+    expected.learn_many(X[:1000].drop(columns=dropped), y[:1000])
+    expected.refit()
     changed = model.clone({"features": {dropped: "ignore"}}, include_attributes=True)
-    expected = model.predict_proba_many(X[5000:].drop(columns=dropped))
-    np.testing.assert_allclose(changed.predict_proba_many(X[5000:]), expected, atol=1e-12)
-    changed = NaiveBayes.from_bytes(changed.to_bytes())
-    changed.learn_many(X[y][:200].assign(new=1.0), y[y][:200])  # Which replays the kept rows.
-    assert (changed.predict_many(X[5000:]) == y[5000:]).mean() > 0.93
+    proba = changed.predict_proba_many(X[1000:])
+    np.testing.assert_allclose(proba, expected.predict_proba_many(X[1000:]), atol=1e-4)
+    assert (changed.predict_many(X[1000:]) == y[1000:]).mean() > 0.93
+    changed.unlearn_one(X.iloc[0].to_dict(), y[0])
+    assert changed.to_contents()[1]["sample.copies"].sum() == 999
 
 
 def test_a_switch_to_weighted_goes_on_from_the_plain_models_answers():

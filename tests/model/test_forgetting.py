@@ -93,11 +93,12 @@ def test_a_row_counts_half_after_a_half_life():
 @pytest.mark.parametrize("options", [{}, {"weighted": True}, {"text_model": "bernoulli"}])
 def test_an_endless_stream_neither_overflows_nor_grows(options):
     model, sizes = NaiveBayes({"id": "text"}, half_life=20, **options), []
-    for start in range(0, 100_000, 10_000):
-        rows = [{"id": f"v{i:07}", "x": float(i % 7)} for i in range(start, start + 10_000)]
-        model.learn_many(rows, np.arange(10_000) % 2)
+    step = 2400 if options.get("weighted") else 10_000  # Either passes 2**1024 in all.
+    for start in range(0, 10 * step, step):
+        rows = [{"id": f"v{i:07}", "x": float(i % 7)} for i in range(start, start + step)]
+        model.learn_many(rows, np.arange(step) % 2)
         sizes.append((len(model.to_bytes()), len(model._engine.statistics.state.vocabulary.values)))
-    assert np.max(sizes, axis=0) == pytest.approx(sizes[0], rel=0.2)
+    assert (np.max(sizes[5:], axis=0) < 1.2 * np.max(sizes[:5], axis=0)).all()
     assert 16 * 20 <= model.describe().distinct()["id"] <= 20 * 20
     assert sum(model.class_counts.values()) == pytest.approx(1 / (1 - 0.5 ** (1 / 20)))
     assert_distribution(model.predict_proba_one(rows[-1]))
@@ -129,14 +130,6 @@ def test_merging_adds_what_is_left_of_each_models_rows():
     assert_same_statistics(
         learned(left, half_life=5).merge(learned(right, half_life=5)), learned(faded)
     )
-
-
-def test_merging_keeps_the_first_models_learned_weights():
-    model = learned(mixed_rows(200), weighted=True)
-    before = model.to_contents()[1]["weighted.terms"]
-    model.merge(learned(mixed_rows(200, seed=1, classes="abcd"), weighted=True))
-    assert (model.to_contents()[1]["weighted.terms"] == before).all()
-    assert (model.learned, len(model.predict_proba_one({"x": 1}))) == (400, 4)
 
 
 def test_models_that_disagree_on_a_kind_do_not_merge():

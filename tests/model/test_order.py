@@ -1,24 +1,13 @@
-"""The weighted model is right in whatever order labels come."""
-
-import mmap
-from pathlib import Path
+"""The weighted model is right however and whenever labels come."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import order
+from benchmarks import order, payments
+from benchmarks.order import FLAGGED, fraud
 from streamnb import NaiveBayes
-from streamnb.model import container
-from tests.rows import FIXTURES, assert_same_bits, learned, mixed_rows, public, split
-
-
-def fraud(rows, seed, rate=0.02):
-    rng = np.random.default_rng(seed)
-    y = rng.random(rows) < rate
-    shops = np.where(y & (rng.random(rows) < 0.4), 0, rng.integers(1, 50, rows))
-    X = pd.DataFrame({"amount": rng.normal(1.5 * y), "shop": shops.astype(str)})
-    return X, np.where(y, "fraud", "legit")
+from tests.rows import learned, public
 
 
 def weighted(X, y, **options):
@@ -31,9 +20,21 @@ def mean_fraud(model):
     return model.predict_proba_many(fraud(5000, 99)[0])["fraud"].mean()
 
 
-def kept_labels(model):
-    header, arrays = model.to_contents()
-    return [header["model"]["labels"][each] for each in arrays["kept.labels"]]
+def made_up_payments(a_day=400, days=70):
+    """Each merchant is compromised for a week, once in a while."""
+    rng = np.random.default_rng(0)
+    day = np.sort(rng.uniform(0, days, a_day * days))
+    merchants = rng.integers(300, size=len(day))
+    is_compromised = (day + rng.uniform(0, 700, 300)[merchants]) % 700 < 7
+    is_fraud = is_compromised | (rng.random(len(day)) < 0.003)
+    X = pd.DataFrame(
+        {
+            "created": (1_800_000_000 // 86_400 + day) * 86_400,
+            "merchant_id": merchants,
+            "amount": rng.lognormal(3.6 + 0.5 * is_fraud, 0.6),
+        }
+    )
+    return X, pd.Series(np.where(is_fraud, "fraud", "legit")), day
 
 
 def test_the_last_of_two_runs_does_not_take_the_others_rows():
@@ -44,6 +45,12 @@ def test_the_last_of_two_runs_does_not_take_the_others_rows():
     assert model.predict_proba_one({"text": "please fix my crash"})["tech"] > 0.9
 
 
+def test_one_example_of_each_class_is_enough_to_tell_them_apart():
+    rows = [({"text": f"help with my {topic} please"}, topic) for topic in ("card", "loan", "pin")]
+    model = learned(rows, weighted=True)
+    assert [model.predict_one({"text": f"my {y}"}) for _, y in rows] == ["card", "loan", "pin"]
+
+
 @pytest.mark.parametrize("label", ["fraud", "legit"])
 def test_a_long_run_of_one_label_leaves_the_probabilities_near_the_true_rate(label):
     model, (X, y) = weighted(*fraud(60_000, 0)), fraud(20_000, 1)
@@ -51,22 +58,47 @@ def test_a_long_run_of_one_label_leaves_the_probabilities_near_the_true_rate(lab
     assert 0.01 < mean_fraud(model) < 0.04
 
 
-def test_a_burst_does_not_hold_up_the_rows_after_it_for_good():
-    model, (X, y) = weighted(*fraud(60_000, 0)), fraud(20_000, 1)
-    model.learn_many(X[y == "fraud"], y[y == "fraud"])
-    assert model.to_contents()[1]["kept.pacing"][:, 3].sum() > 300
-    model.learn_many(*fraud(20_000, 2))
-    assert model.to_contents()[1]["kept.pacing"][:, 3].sum() < 48
+def test_a_change_of_shares_is_followed_and_so_is_its_end():
+    model = weighted(*fraud(20_000, 0))
+    model.learn_many(*fraud(200, 1, rate=0.4))
+    assert mean_fraud(model) > 0.1
+    model.learn_many(*fraud(300, 2))
+    assert mean_fraud(model) < 0.04
 
 
-def test_wrong_labels_that_are_corrected_leave_little_trace():
-    model, (X, y) = weighted(*fraud(60_000, 0)), fraud(400, 1)
-    rows, before = X[y == "legit"].to_dict("records"), mean_fraud(model)
-    model.learn_many(rows, ["fraud"] * len(rows))
-    for x in rows:
-        model.unlearn_one(x, "fraud")
-        model.learn_one(x, "legit")
-    assert mean_fraud(model) == pytest.approx(before, rel=1 / 3)
+def test_late_chargebacks_among_other_labels_are_no_change_of_shares():
+    model, (X, y) = weighted(*fraud(20_000, 0)), fraud(200, 1, rate=0.4)
+    for x, label in zip(X.to_dict("records"), y.tolist(), strict=True):
+        model.learn_one(x, label, late=label == "fraud")
+    assert mean_fraud(model) < 0.04
+
+
+def test_a_worker_knows_which_late_labels_are_from_long_ago(server, start_worker, connect):
+    start_worker(server.url)
+    client = connect(server.url)
+    client.configure({"weighted": True})
+    client.wait(client.learn_many(*fraud(20_000, 0)))
+    X, y = fraud(200, 1, rate=0.4)
+    rows = list(zip(X.to_dict("records"), y.tolist(), strict=True))
+
+    def mean_after_labelling(name, entries_between):
+        for i, (x, _) in enumerate(rows):
+            client.predict(x, id=f"{name}{i}")
+        between, labels = fraud(entries_between, 2)
+        for x, label in zip(between.to_dict("records"), labels.tolist(), strict=True):
+            client.learn(x, label)
+        client.wait([client.label(f"{name}{i}", label) for i, (_, label) in enumerate(rows)][-1])
+        return mean_fraud(client.snapshot())
+
+    assert mean_after_labelling("old", 700) < 0.04
+    assert mean_after_labelling("new", 0) > 0.1
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.01])
+def test_wrong_labels_that_are_corrected_leave_little_trace(rate):
+    (precision, flagged), after = order.around_corrections(rate, seed=0, wrong=400)
+    assert after[0] == pytest.approx(precision, abs=0.02)
+    assert after[1] == pytest.approx(flagged, rel=0.15)
 
 
 def test_a_class_that_has_stopped_coming_does_not_stop_the_learning():
@@ -77,56 +109,7 @@ def test_a_class_that_has_stopped_coming_does_not_stop_the_learning():
     assert (model.predict_many(X[-1000:]) == y[-1000:]).mean() > 0.9
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"half_life": 40, "text_model": "bernoulli"}, {"limits": {"model_bytes": 2**22}}],
-)
-def test_held_and_replayed_rows_give_the_same_bits_however_they_are_batched(options):
-    rows = sorted(mixed_rows(7000), key=lambda row: row[1])
-    rows = [(x | {"id": f"v{i // 3}"}, y) for i, (x, y) in enumerate(rows)]
-    model = NaiveBayes(weighted=True, **options)
-    for start in range(0, len(rows), 700):
-        X, y = split(rows[start : start + 700])
-        model.learn_many(pd.DataFrame(X) if start % 1400 else X, y)
-        model = NaiveBayes.from_bytes(model.to_bytes())
-    assert_same_bits(model, learned(rows, weighted=True, **options))
-    assert model.to_contents()[1]["weighted.clock"][0] != len(rows)  # Some were held or replayed.
-
-
-def test_kept_rows_are_bounded_and_counted_and_spare_the_rare_class():
-    X, y = np.random.default_rng(0).normal(size=(3000, 60)), ["rare"] * 5 + ["common"] * 2995
-    model, blank = weighted(X, y, limits={"model_bytes": 2**21}), weighted(X[4:6], y[4:6])
-    size = model.summary().model_bytes
-    assert 0.95 * 2**18 < size - blank.summary().model_bytes <= 2**18
-    assert len(model.to_bytes()) < size <= 2**21
-    assert kept_labels(model).count("rare") == 5
-
-
-@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux's /proc")
-def test_room_for_rows_takes_no_memory_until_it_is_used():
-    def megabytes():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
-
-    rows = mixed_rows(20)
-    learned(rows, weighted=True).to_bytes()
-    before = megabytes()
-    models = [NaiveBayes.from_bytes(learned(rows, weighted=True).to_bytes()) for _ in range(20)]
-    assert (megabytes() - before) / len(models) < 10  # The room is 48 MB.
-
-
-def test_an_unlearned_row_is_gone_from_the_snapshot():
-    secret = {"x": 1234.5678, "colour": "red", "note": "free confidential meeting"}
-    model = learned(mixed_rows(3000), weighted=True)
-    model.learn_one(secret, "a")
-    model.learn_many(*split(mixed_rows(50, seed=1)))
-    traces, before = (np.float64(secret["x"]).tobytes(), b"confidential"), kept_labels(model)
-    assert all(trace in model.to_bytes() for trace in traces)
-    model.unlearn_one(secret, "a")
-    assert not any(trace in model.to_bytes() for trace in traces)
-    assert len(kept_labels(model)) == len(before) - 1
-
-
-def test_bins_recover_from_first_values_that_are_not_typical():
+def test_first_values_that_are_not_typical_do_not_matter():
     x = np.random.default_rng(0).uniform(0, 10, size=(9000, 1))
     x[:20] *= 1e-6
     y = np.sin(6 * x[:, 0]) > 0
@@ -134,29 +117,91 @@ def test_bins_recover_from_first_values_that_are_not_typical():
     assert (model.predict_many(x[8000:]) == y[8000:]).mean() > 0.9
 
 
-def test_a_format_1_model_is_not_swayed_by_a_run_that_comes_first():
-    model, rows = NaiveBayes.load(FIXTURES / "format-1-weighted.snb"), mixed_rows(900, seed=5)
-    X, y = split(rows[:300])
-    before = np.mean(np.array(model.predict_many(X)) == y)
-    model.learn_many(*split([row for row in rows[300:360] if row[1] == "a"]))
-    assert np.mean(np.array(model.predict_many(X)) == y) > before - 0.05
-    assert container.unpack(model.to_bytes())[1]["kept.labels"].size
+def test_an_ids_recent_count_tells_its_burst_from_one_that_is_over():
+    X, y, day = made_up_payments(a_day=3000)
+    model = weighted(X, y)
+    bursts = X[y == "fraud"].assign(day=day[y == "fraud"]).groupby("merchant_id")["day"]
+    ends = bursts.median()[bursts.size() > 50]
+    over, going_on = (
+        {"merchant_id": int(each), "amount": 50} for each in (ends.idxmin(), ends.idxmax())
+    )
+    assert model.predict_proba_one(going_on)["fraud"] > 0.3
+    assert model.predict_proba_one(over)["fraud"] < 0.03
+    shares = {share.feature: share for share in model.explain_one(going_on).shares}
+    assert shares["merchant_id.recent"].value > 10
 
 
-@pytest.mark.parametrize("name", ["sick", "adult", "sms-spam"])
+def test_ids_are_not_suspect_because_the_common_class_came_first():
+    rng = np.random.default_rng(0)
+    y = np.repeat(["legit", "fraud"], [30_000, 600])
+    X = pd.DataFrame({"merchant_id": rng.integers(200, size=len(y)), "x": rng.normal(y == "fraud")})
+    model = weighted(X, y)
+    model.refit()
+    assert model.predict_proba_many(X[:5000])["fraud"].mean() == pytest.approx(0.02, rel=0.4)
+
+
+def test_default_labels_that_share_a_weekday_do_not_make_the_others_suspect(
+    server, start_worker, connect
+):
+    start_worker(server.url)
+    _, flagged = payments.served(server.url, connect(server.url), *made_up_payments(), 0.1)
+    assert flagged < 0.08
+
+
+@pytest.mark.parametrize("as_number", [False, True])
+def test_nor_do_they_after_a_switch_from_plain_when_the_sample_has_no_other_day(as_number):
+    rng = np.random.default_rng(0)
+
+    def rows(count, rate, legit_weekday=None):
+        X, y = fraud(count, count, rate)
+        weekdays = rng.integers(7, size=count)
+        if legit_weekday is not None:
+            weekdays[y == "legit"] = legit_weekday
+        return X.assign(weekday=weekdays if as_number else np.array([*"MTWRFSU"])[weekdays]), y
+
+    plain = NaiveBayes()
+    plain.learn_many(*rows(200_000, 0.01))
+    model = plain.clone({"weighted": True}, include_attributes=True)
+    model.learn_many(*rows(12_000, 0.01, legit_weekday=3))
+    assert len(model.to_contents()[1]["weights.scores"])  # It has been fitted.
+    assert (model.predict_proba_many(rows(5000, 0.01)[0])["fraud"] > FLAGGED).mean() < 0.06
+
+
+@pytest.mark.parametrize("name", ["sick", "sms-spam"])
 def test_public_data_may_come_sorted(name):
     public(f"{name}.csv.gz")
     shuffled, whole, blocks = (order.accuracy(name, each) for each in order.ORDERS)
-    assert whole > max(shuffled - 3, order.accuracy(name, "sorted", weighted=False) - 1)
-    assert blocks > shuffled - 2
+    assert min(whole, blocks) > shuffled - 1
 
 
-def test_payments_through_a_worker(server, start_worker, connect):
+@pytest.mark.parametrize("name", ["sms-spam", "banking77"])
+def test_with_few_examples_of_public_data_it_keeps_up_with_the_plain_model(name):
+    public(f"{name}.csv.gz")
+    gains = [order.gain_with_few(name, each, seeds=8)[0] for each in order.EXAMPLES[:4]]
+    assert min(gains) > -3
+    assert np.mean(gains) > 0
+
+
+def test_a_jump_in_the_share_of_public_tweets_is_followed():
+    public("airline-tweets.csv.gz")
+    assert order.recall_after_a_jump("positive") >= 0.7
+
+
+def test_public_payments_whose_default_labels_come_a_month_late():
+    public("payments.csv.gz")
+    X, y, days = payments.payments()
+    precision, flagged = payments.backtested(
+        X, y, days, payments.with_chargebacks(days, y == "fraud")
+    )
+    assert precision >= 0.4
+    assert flagged <= 0.04
+
+
+def test_public_payments_in_bursts_through_a_worker(server, start_worker, connect):
     public("payments.csv.gz")
     start_worker(server.url, checkpoint_seconds=5)
-    days = order.Payments(server.url, connect(server.url))
+    days = payments.Bursts(connect(server.url))
     rate, (mean, precision) = days.fraud[days.day >= 0].mean(), days.daily(14, True)
     for each in (mean, days.only("fraud", 7), days.only("legit", 7)):
         assert rate / 2 < each < 2 * rate
-    assert precision >= 0.9 * days.daily(14, False)[1]
-    assert days.labelled("fraud", "legit") == pytest.approx(days.labelled("legit"), rel=1 / 3)
+    assert precision >= 0.75

@@ -31,11 +31,13 @@ def test_a_loaded_model_predicts_and_learns_on_identically(options, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["plain", "weighted", "bernoulli", "checkpoint"])
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_each_format_still_opens(number, name):
     expected = json.loads((FIXTURES / f"format-{number}.json").read_text(encoding="utf-8"))
     model = NaiveBayes.load(FIXTURES / f"format-{number}-{name}.snb")
-    assert model.predict_proba_one(expected["row"]) == pytest.approx(expected[name], rel=1e-9)
+    was_restated = name == "weighted" and number < 3
+    tolerance = {"abs": 0.02} if was_restated else {"rel": 1e-9}
+    assert model.predict_proba_one(expected["row"]) == pytest.approx(expected[name], **tolerance)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,7 @@ def test_each_format_still_opens(number, name):
         (lambda data: data[:5], "truncated"),
         (lambda data: data[:100] + b"?" + data[101:], "altered"),
         (lambda data: data + b"\n", "altered"),
-        (lambda data: data[:8] + b"\3" + data[9:], "newer format 3"),
+        (lambda data: data[:8] + b"\4" + data[9:], "newer format 4"),
         (lambda data: pickle.dumps({"a": 1}), "not a streamnb snapshot"),
         (lambda data: b"", "not a streamnb snapshot"),
     ],
@@ -87,7 +89,8 @@ def test_wrong_contents_under_a_right_checksum_never_reach_a_kernel(options):
             for x, y in mixed_rows(30):
                 model.learn_one(x, y)
                 assert model.predict_proba_one(x).keys() <= set("abc")
-    assert refused >= {name for name, array in arrays.items() if array.size}
+    # Any inputs may be linked, so links have no wrong length.
+    assert refused >= {name for name, array in arrays.items() if array.size} - {"weights.links"}
 
 
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):

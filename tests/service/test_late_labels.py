@@ -309,7 +309,7 @@ def test_forgetting_takes_a_row_out_of_a_weighted_snapshot(client):
     client.learn_many(*split(mixed_rows(30)))
     client.predict({"x": 0.5, "colour": "secret"}, id=1)
     client.label(1, "a")
-    assert len(client.snapshot().to_contents()[1]["kept.labels"]) == 31
+    assert len(client.snapshot().to_contents()[1]["sample.labels"]) == 31
     client.forget(1)
     assert len(client.snapshot().to_contents()[1]["kept.labels"]) == 30
     assert b"secret" not in client.snapshot_bytes()

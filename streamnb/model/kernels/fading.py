@@ -4,14 +4,14 @@ Old counts are left alone and each new row weighs a little more (`scale`). Every
 one sweep divides everything by a power of two, which is exact, and drops what has faded.
 """
 
-from streamnb.model.kernels.layout import BERNOULLI, BIN_CELLS, COUNT, TOUCHED, Record
+from streamnb.model.kernels.layout import BERNOULLI, Record
 from streamnb.model.kernels.moments import scale_moments
 from streamnb.model.kernels.native.jit import inlined, kernel
 from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
-from streamnb.model.kernels.weighted.keeping import fade_rows
+from streamnb.model.kernels.weighted import sampling
 from streamnb.model.values import HALF_LIVES_KEPT
 
 HALF_LIVES_PER_SWEEP = 4
@@ -50,12 +50,8 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
         weight = state.class_weights[c] * factor
         state.class_weights[c] = weight if weight >= floor else 0.0
     scale_moments(state.gaussians.grids, factor, floor)
-    for cell in range(BIN_CELLS if s.weighted and s.lanes else 0):
-        for c in range(s.classes if state.weights.usage[cell, TOUCHED] else 0):
-            count = state.weights.cells[cell, c, COUNT] * factor
-            state.weights.cells[cell, c, COUNT] = count if count >= floor else 0.0
     if s.weighted:
-        fade_rows(state.kept, s, factor, floor)
+        sampling.fade(state.sample, factor)
     counts, totals = state.counts, state.totals
     totals.fill(0.0)
     for each in state.vocabulary.fields:

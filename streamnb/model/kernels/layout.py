@@ -9,29 +9,14 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
-LEARN, PREDICT, JOINT, MAKE_UP = 1, 2, 4, 8
-"""Steps, to be or-ed. JOINT gives log scores in place of probabilities. MAKE_UP has the
-weighted model take the steps that it owes for rows that were unlearned."""
+LEARN, PREDICT, JOINT = 1, 2, 4
+"""Steps, to be or-ed. JOINT gives log scores in place of probabilities."""
 
 LANES = 16
 POWERS = 8
 TILE = 64
 
-# The weighted model's cells: hashed bins that all numbers share, each pair's, then one per slot.
-ANCHORS, PAIRS, TERMS_PER_FEATURE = 12, 12, 4
-BIN_CELLS, PAIR_CELLS = 2**14, 2**9
-FIRST_SLOT_CELL = BIN_CELLS + PAIRS * PAIR_CELLS
-COUNT, RECENT, SCORE = range(3)
-SQUARES, TOUCHED = range(2)
-STEPS, TURNS, SEEDS, OWED = range(4)
-
-KEPT_ROWS = 2048
-"""The most rows that the weighted model keeps of one class."""
-KEPT_BYTES, KEPT_ROW_BYTES, KEPT_ITEM_BYTES = 8 * 2**20, 40, 12
-NOWHERE = 2**31 - 1
-"""The place of a kept row's value that the model no longer has."""
-
-PRIOR, FIRST_PAIR, FIRST_NUMBER = 0, 1, 1 + PAIRS
+PRIOR, FIRST_NUMBER = 0, 1
 """The first owners of `scratch.contributions`. After the numbers come spans and cells."""
 
 
@@ -46,7 +31,7 @@ SCALARS = record(
         rows unlearned clock classes lanes fields slots text_used live_slots live_bytes
         era heavy heavy_after_pruning row row_spans notes
         need_classes need_slots need_bytes need_cells
-        kept_budget kept_bytes kept_rows kept_items kept_longest""",
+        reserved_bytes sample_bytes""",
 )
 
 MOMENT_NAMES = (
@@ -70,16 +55,8 @@ _FLAGS = [(name, "i2") for name in ("heavy", "is_sentence")]
 VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS, *_FLAGS], align=True)
 CELL = record(floats="count", integers="hash slot start stop fold owner")
 SPAN = record(integers="field first stop text text_size owner is_list")
-TERM = np.dtype([("weight", "u4"), ("owner", "u4"), ("start", "f8")], align=True)
-VISIT = np.dtype([("cell", "u8"), ("x", "f8"), ("rate", "f8")], align=True)
-NOTED = np.dtype([("keys", "i8", (2,)), ("z", "f8"), ("at", "i8")], align=True)
-KEPT_ROW = record(floats="weight stored_weight error stepped_at", integers="label start length")
-"""`error` is what it had at its latest step, and 0 before the first."""
-KEPT_CLASS = record(floats="arrivals ahead replays", integers="met held first count size")
-"""A class's faded number of rows, its pacing, and its ring, whose last `held` rows wait.
-`met` counts its rows since the model was weighted."""
 
-HEADER = record(floats="weight", integers="label numbers strings size cells")
+HEADER = record(floats="weight", integers="label numbers strings size cells is_late")
 NUMBER = record(floats="value", integers="lane")
 STRING = record(floats="count", integers="field length")
 """A record is a header, a NUMBER for each number, and a STRING for each string, followed by its

@@ -22,6 +22,7 @@ class LoadedRow(NamedTuple):
     spans: Array
     cells: Array
     has_unseen: bool
+    is_late: bool
 
 
 class _Filled(NamedTuple):
@@ -81,10 +82,16 @@ def _add_string(
 
 @inlined
 def _row(
-    scratch: Scratch, label: int, weight: float, lanes: Array, numbers: Array, filled: _Filled
+    scratch: Scratch,
+    label: int,
+    weight: float,
+    lanes: Array,
+    numbers: Array,
+    filled: _Filled,
+    is_late: bool,
 ) -> LoadedRow:
     spans, cells = part(scratch.spans, 0, filled.spans), part(scratch.cells, 0, filled.cells)
-    return LoadedRow(int64(label), weight, lanes, numbers, spans, cells, filled.has_unseen)
+    return LoadedRow(int64(label), weight, lanes, numbers, spans, cells, filled.has_unseen, is_late)
 
 
 @inlined
@@ -106,7 +113,7 @@ def read_record(state: State, address: int) -> LoadedRow:
         stop = start + string.length
         filled = _add_string(state, filled, string.field, text, start, stop, string.count)
         start = padded(stop)
-    return _row(scratch, header.label, header.weight, lanes, numbers, filled)
+    return _row(scratch, header.label, header.weight, lanes, numbers, filled, header.is_late != 0)
 
 
 @inlined
@@ -137,12 +144,14 @@ def read_table_row(state: State, table: Table, row: int) -> LoadedRow:
             text = array_at(column.text, column.text_size, np.uint8)
             filled = _add_string(state, filled, column.field, text, start, stop, 0.0)
     label = table.labels[row] if len(table.labels) else 0
-    return _row(scratch, label, weight_of(table, row), table.lanes, table.numbers[row], filled)
+    return _row(
+        scratch, label, weight_of(table, row), table.lanes, table.numbers[row], filled, False
+    )
 
 
 @inlined
 def assign_owners(contributions: Array, row: LoadedRow, classes: int) -> int:
-    """Give a row of zeros to the prior, and to each pair, number, field and known value."""
+    """Give a row of zeros to the prior, and to each number, field and known value."""
     owners = FIRST_NUMBER + len(row.lanes)
     for span in row.spans:
         span.owner, owners = owners, owners + 1
@@ -185,7 +194,7 @@ def has_room(state: State, s: Record, row: LoadedRow, classes: int) -> bool:
     slots, size = _distinct_unseen(state.scratch.seen, row.cells)
     now = model_bytes(s.weighted, classes, s.lanes, s.fields, s.live_slots, s.live_bytes)
     each = model_bytes(s.weighted, classes, s.lanes, s.fields, s.live_slots + 1, s.live_bytes) - now
-    left = max(s.max_bytes - s.kept_budget - now, 0)
+    left = max(s.max_bytes - s.reserved_bytes - now, 0)
     s.need_slots = min(slots, left // each, s.max_values * len(row.spans))
     s.need_bytes = min(size, left)
     return bool(

@@ -16,10 +16,10 @@ from streamnb.model.kernels.plain.bernoulli import count_documents
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import is_sentence, model_bytes
 
-NEEDS_ROOM, TOO_LARGE, BECOMES_TEXT = -1, -2, -3
+NEEDS_ROOM, TOO_LARGE, BECOMES_TEXT, NEEDS_FIT, NEEDS_SAMPLE_ROOM = -1, -2, -3, -4, -5
 """What stops the loop."""
 
-Visit = Callable[[State, Record, LoadedRow, int, Scores], None]
+Visit = Callable[[State, Record, LoadedRow, int, Scores], int]
 Loop = Callable[[State, Table, Scores, int, int, bytes | bytearray, int], int]
 
 
@@ -107,7 +107,7 @@ def _note_unseen(s: Record, row: LoadedRow, out: Scores) -> None:
 
 
 def compile_loop(name: str, visit: Visit) -> Loop:
-    """`visit` scores one row, learns it, or both."""
+    """`visit` scores one row, learns it, or both, and gives 0. Or it gives what stops it."""
 
     def loop(
         state: State,
@@ -128,7 +128,7 @@ def compile_loop(name: str, visit: Visit) -> Loop:
         s.row, s.notes = start, s.notes if start else 0
         while s.row < stop and (offset < len(records) or s.row < len(table.numbers)):
             header = loading.header_at(address_of(records) + offset)
-            s.need_cells = max(header.cells if len(records) else table.cells, s.kept_longest)
+            s.need_cells = header.cells if len(records) else table.cells
             if s.need_cells > len(state.scratch.cells):
                 return NEEDS_ROOM
             if len(records):
@@ -143,10 +143,12 @@ def compile_loop(name: str, visit: Visit) -> Loop:
             obstacle = _obstacle(state, s, row) if own_steps & LEARN else 0
             if obstacle:
                 return obstacle
+            obstacle = visit(state, s, row, own_steps, out)
+            if obstacle:
+                return obstacle
             if len(out.unseen):
                 s.row_spans = len(row.spans)
                 _note_unseen(s, row, out)
-            visit(state, s, row, own_steps, out)
             if steps & LEARN and len(records):
                 header.weight = 0.0
             s.row += 1

@@ -3,16 +3,17 @@
 A continuous feature has a *lane*, any other feature a *field*, and a category or word a *slot*.
 """
 
-import mmap
+import collections
+import functools
 import secrets
 from typing import NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from streamnb.model.kernels import layout
-from streamnb.model.kernels.layout import FIRST_SLOT_CELL, LANES, PAIRS, TERMS_PER_FEATURE
+from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.native.simd import for_quads, whole_quads
+from streamnb.model.kernels.weighted.parts import Sample, Seeds, Trail, Weights, Window, Work
 from streamnb.model.options import Options, TextModel
 
 
@@ -23,14 +24,13 @@ class Size(NamedTuple):
     slots: int = 0
     text: int = 0
 
-    @property
-    def terms(self) -> int:
-        """How many weights the weighted model has for pairs and features."""
-        return PAIRS + TERMS_PER_FEATURE * 2 * max(self.lanes, self.fields)
+    def by_axis(self) -> dict[str, int]:
+        return {"class": self.classes, "lane": self.lanes, "field": self.fields, "slot": self.slots}
 
 
-def kept_budget(options: Options) -> int:
-    return min(layout.KEPT_BYTES, options.limits.model_bytes // 8) * options.weighted
+def reserved_bytes(options: Options) -> int:
+    """How much of `limits.model_bytes` is for the weighted model's sample and weights."""
+    return min(24 * 2**20, options.limits.model_bytes // 8) if options.weighted else 0
 
 
 class Gaussians:
@@ -61,45 +61,6 @@ class Absences:
         self.heavy = np.zeros(slots, np.int32)  # The slots of common words, in order.
 
 
-class Weights:
-    """What the weighted model learns. Two numbers together are a value and its sum of squares."""
-
-    def __init__(self, room: Size, cells: int) -> None:
-        self.cells = np.zeros((cells, room.classes, 3))  # COUNT, RECENT errors and SCORE.
-        self.usage = np.zeros((cells, 2))  # SQUARES, and whether it was ever TOUCHED.
-        self.terms = np.zeros((room.terms, 2))  # Each weight's distance from its starting value.
-        self.slopes = np.zeros((room.lanes, room.classes, 2))
-        self.sharpness = np.zeros(2)  # The log of a factor on the whole score.
-        self.anchors = np.zeros((room.lanes, layout.ANCHORS))  # Distinct values, in order.
-        self.anchored = np.zeros(room.lanes, np.int64)
-        self.samples = np.zeros((room.lanes, layout.ANCHORS))  # Values that may replace them.
-        self.sampled, self.sample_bounds, self.seeds = np.zeros((3, room.lanes), np.int64)
-        self.pairs = np.zeros((PAIRS, 3), np.int64)  # Two features, and the step of its birth.
-        self.gains = np.zeros(PAIRS)
-        self.clock = np.zeros(4, np.int64)  # STEPS taken, pairs' TURNS, bins' SEEDS, steps OWED.
-        self.log_weight = np.zeros(1)  # The mean over the rows.
-
-
-def untouched(length: int, dtype: DTypeLike) -> layout.Array:
-    """Zeros that take memory only where they are used. numpy's own may take all of it at once."""
-    if not length:
-        return np.zeros(0, dtype)
-    size = length * np.dtype(dtype).itemsize
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
-
-
-class Kept:
-    """The rows that the weighted model keeps. Memory that they never reach is never touched."""
-
-    def __init__(self, classes: int, budget: int) -> None:
-        room = 3 * budget + 8192 if budget else 0  # Removed rows lie between the others at first.
-        self.rows = untouched(room // layout.KEPT_ROW_BYTES, layout.KEPT_ROW)
-        self.places = untouched(room // layout.KEPT_ITEM_BYTES, np.int32)
-        self.values = untouched(room // layout.KEPT_ITEM_BYTES, np.float64)
-        self.classes = np.zeros(classes, layout.KEPT_CLASS)
-        self.rings = np.zeros((classes, layout.KEPT_ROWS), np.int32)
-
-
 class Scratch:
     """The row at hand, of up to this many cells, or a tile of rows."""
 
@@ -116,21 +77,11 @@ class Scratch:
         self.tile_logs, self.tile_factors = for_quads(2, layout.TILE * whole_quads(room.classes))
 
 
-class Work:
-    """The weighted model's terms for the row at hand."""
-
-    def __init__(self, room: Size, cells: int) -> None:
-        features, terms = 2 * max(room.lanes, room.fields), room.terms + 2 * min(cells, room.slots)
-        vectors = for_quads(5, whole_quads(room.classes))
-        self.scores, self.proba, self.prior, self.parent, self.error = vectors
-        self.present, self.features = np.zeros(features, np.int64), np.zeros(features, layout.NOTED)
-        self.terms, self.slopes = np.zeros(terms, layout.TERM), np.zeros(terms)
-        self.evidence = np.zeros((terms, room.classes))
-        self.ratios = np.zeros(whole_quads(terms * room.classes))
-        """For each term, one for each class but the first. Their logs join its evidence."""
-        self.visits = np.zeros(terms + 2 * PAIRS, layout.VISIT)
-        self.pooled = np.zeros((2, whole_quads(room.lanes)))  # Each lane's mean, and 1 / sd.
-        self.steps = np.zeros((2, whole_quads(terms + 2 * PAIRS)))  # Sizes, and sums of squares.
+@functools.cache
+def _unused_parts() -> tuple[Sample, Trail, Window, Weights, Seeds]:
+    """What a plain model has in their place, as kernels take one kind of state."""
+    room = collections.defaultdict[str, int](int)
+    return Sample(room), Trail(room), Window(room), Weights(room), Seeds(room)
 
 
 class State:
@@ -144,12 +95,10 @@ class State:
         self.gaussians, self.vocabulary = Gaussians(classes, lanes), Vocabulary(room)
         bernoulli = options.text_model == "bernoulli"
         self.absences = Absences(classes, fields * bernoulli, slots * bernoulli)
-        self.weights = Weights(
-            *((room, FIRST_SLOT_CELL + slots) if options.weighted else (Size(), 0))
-        )
+        self.sample, self.trail, self.window, self.weights, self.seeds = _unused_parts()
         s = self.scalars[0]
-        s["kept_budget"] = budget = kept_budget(options)
-        self.kept = Kept(classes * options.weighted, budget)
+        s["reserved_bytes"] = reserved_bytes(options)
+        s["sample_bytes"] = 5 * reserved_bytes(options) // 8
         s["scale"], s["era"], s["salt"] = 1, 1, secrets.randbits(60)
         s["alpha"], s["ddof"], s["half_life"] = options.alpha, options.ddof, options.half_life or 0
         s["text_model"] = get_args(TextModel).index(options.text_model)
@@ -160,4 +109,9 @@ class State:
 
     def make_scratch(self, cells: int) -> None:
         self.scratch = Scratch(self.room, cells)
-        self.work = Work(self.room if self.scalars["weighted"][0] else Size(), cells)
+        self.make_work()
+
+    def make_work(self) -> None:
+        room = self.room if self.scalars["weighted"][0] else Size()
+        units = len(self.weights.outputs)
+        self.work = Work(room.by_axis() | {"unit": units}, len(self.scratch.cells))

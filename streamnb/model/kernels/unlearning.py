@@ -2,7 +2,7 @@
 
 from streamnb.model.kernels.counting import event_model
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import BERNOULLI, COUNT, LANES, Record
+from streamnb.model.kernels.layout import BERNOULLI, LANES, Record
 from streamnb.model.kernels.loading import LoadedRow, read_record
 from streamnb.model.kernels.moments import SLACK, take_back
 from streamnb.model.kernels.native.jit import entry, inlined, kernel
@@ -11,8 +11,8 @@ from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
-from streamnb.model.kernels.weighted.bins import visit_bins
-from streamnb.model.kernels.weighted.keeping import remove_match
+from streamnb.model.kernels.weighted import sampling, shares, trail
+from streamnb.model.kernels.weighted.hashing import fingerprint_of
 
 UNLEARNED, NO_SUCH_CLASS, NO_SUCH_NUMBER, NO_SUCH_VALUE = range(4)
 
@@ -62,19 +62,16 @@ def unlearn(state: State, record: bytes, age: int) -> tuple[int, int]:
     s.unlearned += 1
     state.class_rows[label] = _less(state.class_rows[label], 1.0)
     if s.weighted:
-        of_class = state.kept.classes[label]
-        of_class.arrivals = _less(of_class.arrivals, w / row.weight)
-        remove_match(state, s, row)
+        fingerprint = fingerprint_of(state, row)
+        sampling.withdraw(state.sample, s, label, fingerprint, w / row.weight)
+        trail.forget_ids(state.trail, label, fingerprint)
+        shares.forget_label(state, s, label, fingerprint)
     state.class_weights[label] = _less(state.class_weights[label], w)
     for i in range(len(row.lanes)):
         lane, x = row.lanes[i], row.numbers[i]
         if x == x:
             g, block = state.gaussians, (lane // LANES, label)
             take_back(g.moments[block], g.grids[block], lane % LANES, x, w, s.rows)
-            visits = visit_bins(state.weights, state.work, 0, lane, x) if s.weighted else 0
-            for visit in state.work.visits[:visits]:
-                in_bin = state.weights.cells[visit.cell, label]
-                in_bin[COUNT] = _less(in_bin[COUNT], w)
     counts, totals = state.counts, state.totals
     for span in row.spans:
         binary = event_model(state, s, span.field) == BERNOULLI

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.model import words
-from streamnb.model.kernels.layout import FIRST_SLOT_CELL, MOMENT_NAMES, Array, Record
+from streamnb.model.kernels.layout import MOMENT_NAMES, Array, Record
 from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
 from streamnb.model.kernels.native.memory import address_of, load, part
 from streamnb.model.kernels.state import Vocabulary
@@ -38,8 +38,7 @@ def model_bytes(
 ) -> int:
     """The size that `limits.model_bytes` bounds, which is about that of a snapshot."""
     plain = classes * (lanes * _LANE_BYTES + fields * 8 + slots * 8) + slots * 8 + text
-    cells = slots + (FIRST_SLOT_CELL if lanes or fields > 1 else 0)
-    return plain + weighted * (cells * (24 * classes + 16) + lanes * (16 * classes + 240))
+    return plain + weighted * (lanes * (16 * classes + 68) + fields * 12 + slots * 4)
 
 
 @kernel
@@ -180,7 +179,11 @@ def admit(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     size = model_bytes(s.weighted, s.classes, s.lanes, s.fields, s.live_slots + 1, text_bytes)
     # Two new values with one hash were given room for one.
     fits = s.slots < len(v.values) and s.text_used + key.stop - key.start <= len(v.text)
-    if v.fields[field].distinct >= s.max_values or size > s.max_bytes - s.kept_budget or not fits:
+    if (
+        v.fields[field].distinct >= s.max_values
+        or size > s.max_bytes - s.reserved_bytes
+        or not fits
+    ):
         v.fields[field].overflow += 1
         return -1
     return insert(v, s, field, text, key)

@@ -10,7 +10,14 @@ import numpy as np
 from streamnb.errors import InvalidRow
 from streamnb.model.kernels.layout import HEADER, NO_TABLE, Array, Table
 from streamnb.model.rows import frames
-from streamnb.model.rows.records import BAG_OF_WORDS, UNSEEN_FEATURE, RowEncoder, Skipped, with_text
+from streamnb.model.rows.records import (
+    BAG_OF_WORDS,
+    UNSEEN_FEATURE,
+    RowEncoder,
+    Skipped,
+    as_late,
+    with_text,
+)
 from streamnb.model.rows.tables import DOUBTS, EncodedTable
 from streamnb.model.values import Row, amount_of
 
@@ -71,13 +78,13 @@ def _from_table(
     return Encoded(parts, table.rows, table.text_bytes, rest, skipped)
 
 
-def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any) -> list[bytes]:
+def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any, is_late: bool = False) -> list[bytes]:
     """Its record, or none for a valid row of weight 0, which must not even add its class."""
     weight = amount_of(w, "the weight")
     mark = None if weight else encoder.schema.mark()
     record = encoder.encode_adding(x, encoder.schema.class_of(y), weight)
     if mark is None:
-        return [record]
+        return [as_late(record) if is_late else record]
     encoder.cut_to(mark)
     return []
 

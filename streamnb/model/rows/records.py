@@ -30,7 +30,7 @@ BAG_OF_WORDS = (
 Skipped = list[tuple[str, Any, str]]
 """The names and values that are not in a row's record, and why."""
 
-_HEADER, _NUMBER, _STRING = map(struct.Struct, ("dqqqqq", "dq", "dqq"))  # As in `layout`.
+_HEADER, _NUMBER, _STRING = map(struct.Struct, ("dqqqqqq", "dq", "dqq"))  # As in `layout`.
 _MOST_REMEMBERED = 2**15
 _ROWS_BEFORE_PACKER = 100
 _rows_so_far = itertools.count(1)
@@ -241,14 +241,14 @@ def _record(
             padded += len(parts[-1]) - _STRING.size
     body = b"".join(parts)
     sizes = len(parts) - len(numbers), _HEADER.size + len(body), len(parts) + padded // 2
-    return _HEADER.pack(weight, label, len(numbers), *sizes) + body
+    return _HEADER.pack(weight, label, len(numbers), *sizes, False) + body
 
 
 def unlearned(queue: bytearray) -> list[bytes]:
     """The records of a queue that the kernel has not marked."""
     records, start = [], 0
     while start < len(queue):
-        weight, *_, size, _ = _HEADER.unpack_from(queue, start)
+        weight, *_, size, _, _ = _HEADER.unpack_from(queue, start)
         records += [bytes(queue[start : start + size])] * bool(weight)
         start += size
     return records
@@ -256,7 +256,7 @@ def unlearned(queue: bytearray) -> list[bytes]:
 
 def with_text(record: bytes, fields: set[int]) -> bytes:
     """The record as it would be had those categorical fields been text."""
-    weight, label, count, *_ = _HEADER.unpack_from(record)
+    weight, label, count, *_, is_late = _HEADER.unpack_from(record)
     at = _HEADER.size + count * _NUMBER.size
     numbers = {lane: value for value, lane in _NUMBER.iter_unpack(record[_HEADER.size : at])}
     found: dict[int, list[tuple[str, float]]] = {}
@@ -268,4 +268,11 @@ def with_text(record: bytes, fields: set[int]) -> bytes:
     strings: dict[int, Strings] = dict(found)
     for field in found.keys() & fields:
         strings[field] = spaced(" ".join(text for text, _ in found[field])) or " "
-    return _record(label, weight, numbers, strings)
+    changed = _record(label, weight, numbers, strings)
+    return as_late(changed) if is_late else changed
+
+
+def as_late(record: bytes) -> bytes:
+    """The record of a row whose label tells nothing about the classes' present shares."""
+    *header, _ = _HEADER.unpack_from(record)
+    return _HEADER.pack(*header, True) + record[_HEADER.size :]

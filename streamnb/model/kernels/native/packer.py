@@ -316,6 +316,7 @@ def _write(items: Array, label: int, weight: float) -> int:
     header = array_at(at, 1, HEADER)[0]
     header.label, header.weight, header.numbers, header.strings = label, weight, numbers, strings
     header.size, header.cells = size, len(items) + text // 2
+    header.is_late = False
     at += _HEADER_BYTES
     for item in part(items, 0, numbers):
         number = array_at(at, 1, NUMBER)[0]

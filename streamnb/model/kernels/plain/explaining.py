@@ -15,7 +15,7 @@ from streamnb.model.kernels.state import State
 
 @entry
 def list_terms(state: State, record: bytes) -> None:
-    """Fill `scratch.contributions` for the row just scored, as the weighted model does anyway."""
+    """Fill `scratch.contributions` for the row just scored."""
     s, contributions = state.scalars[0], state.scratch.contributions
     row, priors = read_record(state, address_of(record)), vectors_at(state, 0, s.classes)
     assign_owners(contributions, row, s.classes)

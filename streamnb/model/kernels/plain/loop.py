@@ -14,7 +14,7 @@ from streamnb.model.kernels.state import State
 
 def _visit(is_basic: bool) -> Visit:
     @inlined
-    def visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> None:
+    def visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> int:
         each, spare = vectors_at(state, 0, s.classes), vectors_at(state, 2, s.classes)
         if steps & PREDICT and start_scores(state, s, each, out):
             refresh_curves(state.gaussians, s, row.lanes)
@@ -31,6 +31,7 @@ def _visit(is_basic: bool) -> Visit:
             count_row(state, s, row, w)
             if not is_basic:
                 finish_row(state, s, row, w)
+        return 0
 
     return visit
 

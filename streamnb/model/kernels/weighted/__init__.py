@@ -1,1 +1,1 @@
-"""Naive Bayes with a learned weight on each term."""
+"""The weighted model's kernels. `parts.py` has its arrays, and `loop.py` its way with a row."""

@@ -3,89 +3,53 @@
 import math
 
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import (
-    LEARN,
-    MAKE_UP,
-    OWED,
-    PREDICT,
-    PRIOR,
-    STEPS,
-    Record,
-    Scores,
-)
-from streamnb.model.kernels.likelihoods import Likelihoods
+from streamnb.model.kernels.layout import LEARN, PREDICT, Record, Scores
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.loop import compile_loop, count_row, extend, finish_row
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.memory import part
+from streamnb.model.kernels.loop import (
+    NEEDS_FIT,
+    NEEDS_SAMPLE_ROOM,
+    compile_loop,
+    count_row,
+    extend,
+    finish_row,
+)
+from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.kernels.scoring import finish_scores, start_scores, vectors_at
 from streamnb.model.kernels.state import State
-from streamnb.model.kernels.weighted import bins, keeping, pacing
-from streamnb.model.kernels.weighted.step import step
-from streamnb.model.kernels.weighted.terms import Extent, Own, weigh
-
-_EXTRA_STEPS = 4
-_NEW = Own(-1, 0.0)
+from streamnb.model.kernels.weighted import sampling, shares, trail
+from streamnb.model.kernels.weighted.hashing import fingerprint_of
+from streamnb.model.kernels.weighted.terms import weigh
 
 
 @inlined
-def _adopt_scores(state: State, s: Record, each: Likelihoods) -> None:
-    """The weights are learned under the stream's own prior, for which a fixed one is swapped."""
-    work = state.work
-    for c in range(len(each.logs)):
-        shift = math.log(each.factors[c] / work.prior[c]) if s.fixed_priors else 0.0
-        shift = shift if state.class_weights[c] else -math.inf
-        each.logs[c], each.factors[c] = work.scores[c] + shift, 1.0
-        state.scratch.contributions[PRIOR, c] += shift
-
-
-@kernel
-def _catch_up(state: State, s: Record, most: int, must_step: bool) -> None:
-    """Take steps on kept rows, for the classes that are behind."""
-    k, clock = state.kept, state.weights.clock
-    for _ in range(most):
-        label = pacing.next_class(part(k.classes, 0, s.classes), s.scale, must_step)
-        if label == pacing.NOBODY:
-            return
-        age = pacing.next_row(k.classes[label], s.scale, bins.mix(label, clock[STEPS]))
-        if k.classes[label].count:
-            kept = keeping.kept_row(k, label, age)
-            row = keeping.load_kept(state, s, kept)
-            extent = weigh(state, s, row, Own(label, kept.stored_weight))
-            kept.error, kept.stepped_at = step(state, s, row, extent), clock[STEPS]
+def _learn(state: State, s: Record, row: LoadedRow) -> None:
+    scale = scale_at(s, s.clock + 1)
+    extend(s, row)
+    count_row(state, s, row, row.weight * scale)
+    fingerprint = fingerprint_of(state, row)
+    sampling.offer(state, s, row, fingerprint, scale)  # With recent counts that lack the row.
+    trail.note_ids(state, row, fingerprint)
+    shares.note_label(state, s, row, fingerprint)
+    finish_row(state, s, row, row.weight * scale)
 
 
 @inlined
-def _learn(state: State, s: Record, row: LoadedRow, extent: Extent) -> None:
-    scale, lanes = scale_at(s, s.clock + 1), s.lanes
-    if extend(s, row):
-        for lane in range(lanes, s.lanes):
-            bins.start_layout(state.weights, lane)
-        extent = weigh(state, s, row, _NEW)
-    hold, w = pacing.note_arrival(state.kept.classes[row.label], scale), row.weight * scale
-    error = 0.0 if hold else step(state, s, row, extent)
-    bins.count_bins(state.weights, part(state.work.visits, 0, extent.counted_visits), row.label, w)
-    count_row(state, s, row, w)
-    kept = keeping.keep(state.kept, s, row, w, hold)
-    kept.error, kept.stepped_at = error, state.weights.clock[STEPS]
-    bins.follow_numbers(state, s, row)
-    finish_row(state, s, row, w)
-    _catch_up(state, s, _EXTRA_STEPS, False)
-
-
-@inlined
-def _visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> None:
-    extent = weigh(state, s, row, _NEW) if s.classes else Extent(0, 0, 0, 0, 1.0)
+def _visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> int:
+    if sampling.is_fit_due(state.sample, s):
+        return NEEDS_FIT
+    if steps & LEARN and not sampling.has_room(state.sample, s, row):
+        return NEEDS_SAMPLE_ROOM
     each = vectors_at(state, 0, s.classes)
     if steps & PREDICT and start_scores(state, s, each, out):
-        _adopt_scores(state, s, each)
+        weigh(state, s, row, each.logs)
+        for c in range(s.classes):
+            each.factors[c] = 1.0
+            if not state.class_weights[c]:
+                each.logs[c] = -math.inf
         finish_scores(state, s, each, 0.0, steps, out)
     if steps & LEARN:
-        _learn(state, s, row, extent)
-    # Not while its class has held rows, which may be as wrong as the one that was unlearned.
-    if steps & MAKE_UP and not state.kept.classes[row.label].held:
-        _catch_up(state, s, state.weights.clock[OWED], True)
-        state.weights.clock[OWED] = 0
+        _learn(state, s, row)
+    return 0
 
 
 loop = compile_loop("weighted_loop", _visit)

@@ -1,4 +1,4 @@
-"""Bringing the arrays of a snapshot of an older format up to the next one."""
+"""From format 1 to format 2."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from streamnb.model.resplitting import Arrays, resplit, values_of
 from streamnb.model.words import is_word, tokenize
 
 
-def _from_format_1(header: dict[str, Any], arrays: Arrays) -> Arrays:
+def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
     return _with_todays_tokens(header["model"], _with_todays_metrics(_with_pacing(arrays)))
 
 
@@ -42,7 +42,11 @@ def _with_todays_tokens(model: dict[str, Any], arrays: Arrays) -> Arrays:
         split = {slot: tokenize(word) for slot, word in words.items() if not word.isascii()}
         changed = {slot: tokens for slot, tokens in split.items() if tokens != [words[slot]]}
         if changed and all(map(is_word, words.values())):  # Or they came in maps, and stay whole.
-            arrays = resplit(arrays, changed)
+            arrays, links = resplit(arrays, changed)
+            for cells in {"weighted.slot_cells", "weighted.slot_usage"} & arrays.keys():
+                staying = arrays[cells][links.staying >= 0]
+                blanks = np.zeros((len(arrays["counts"]) - len(staying), *staying.shape[1:]))
+                arrays[cells] = np.concatenate([staying, blanks])
     return arrays
 
 
@@ -66,6 +70,3 @@ def _with_pacing(arrays: Arrays) -> Arrays:
             **{f"kept.{name}": np.zeros(0, np.int32) for name in ("labels", "lengths", "places")},
         }
     return arrays | added
-
-
-MIGRATIONS = [_from_format_1]

@@ -1,0 +1,118 @@
+"""Carrying the weighted model's parts through changes of its features, classes and rows."""
+
+import math
+
+import numpy as np
+
+from streamnb.model.kernels.layout import Array
+from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, renumbered
+from streamnb.model.kernels.weighted.evidence import CATEGORY_START, GAUSSIAN_START
+from streamnb.model.kernels.weighted.parts import STORED, Sample, Weights
+from streamnb.model.kernels.weighted.sampling import FIT_NOW
+from streamnb.model.resplitting import Links
+from streamnb.model.weighted.storing import blank, blank_trail, item_counts, keep_entries
+
+_ROWS_AWAITED = 100
+"""Of each class, before a fit does better than the plain model's weights."""
+
+
+def is_weighted(arrays: Arrays) -> bool:
+    return "sample.labels" in arrays
+
+
+def with_fit_due(arrays: Arrays) -> Arrays:
+    return arrays | {"sample.change": np.array([FIT_NOW])}
+
+
+def with_rows_changed(arrays: Arrays) -> Arrays:
+    """For a sample whose rows have lost or gained items. Loading renews the fingerprints."""
+    return with_fit_due(arrays) | {"sample.fingerprints": np.zeros_like(arrays["sample.copies"])}
+
+
+def moved(arrays: Arrays, axis: str, targets: Array, length: int) -> Arrays:
+    """With lanes, fields, slots or classes renumbered. Nothing stays of an item that is dropped."""
+    arrays = renumbered(arrays, STORED, axis, targets, length)
+    sample = Sample.around(arrays)
+    return arrays | {
+        "sample.numbers": sample.numbers * (sample.lanes != NOWHERE) + 0.0,
+        "sample.counts": sample.counts * (sample.slots != NOWHERE),
+        "sample.recent_counts": sample.recent_counts * (sample.slots != NOWHERE),
+    }
+
+
+def _awaited(rows: Array) -> Array:
+    return np.minimum(rows / 2, _ROWS_AWAITED)
+
+
+def started(lengths: Lengths, categories: Array, rows: Array) -> Arrays:
+    """For a model that was plain, and has that many rows of each class but none in a sample.
+
+    Its numbers and categories keep their full weight until there is enough to fit.
+    """
+    arrays = blank(lengths)
+    if rows.any():
+        weights = Weights.around(arrays)
+        scale = 1 / math.sqrt(max(lengths["lane"] + len(categories), 1))
+        weights.number_trusts[:] = 1 - scale * GAUSSIAN_START
+        weights.field_trusts[categories] = 1 - scale * CATEGORY_START
+        arrays["sample.awaited"] = _awaited(rows)
+    return arrays
+
+
+def relabelled(arrays: Arrays, targets: Array, classes: int, class_weights: Array) -> Arrays:
+    """A mere renaming changes nothing. Merged classes share their rows, and are fitted anew."""
+    if classes == len(targets):
+        return arrays
+    weights = class_weights + 1e-300
+    pooled = np.bincount(targets + 1, weights, classes + 1)
+    arrays = renumbered(arrays, STORED, "class", targets, classes, weights / pooled[targets + 1])
+    arrays = keep_entries(arrays, arrays["sample.labels"] != NOWHERE)
+    return with_fit_due(arrays | blank_trail())  # Which rows are rare may have changed.
+
+
+def merged(ours: Arrays, theirs: Arrays | None, their_rows: Array) -> Arrays:
+    """Both samples, which are numbered alike. A plain model has none, and gives None."""
+    if theirs is None:
+        lacking = ours["sample.populations"] == 0
+        awaited = ours["sample.awaited"] + lacking * _awaited(their_rows)
+        return with_fit_due(ours | {"sample.awaited": awaited})
+    theirs = dict(theirs)
+    theirs["sample.number_ends"] = theirs["sample.number_ends"] + len(ours["sample.lanes"])
+    theirs["sample.value_ends"] = theirs["sample.value_ends"] + len(ours["sample.slots"])
+    result = dict(ours)
+    for name, declared in Sample.stored().items():
+        if declared.axes[0] in ("entry", "number", "value"):
+            result[name] = np.concatenate([ours[name], theirs[name]])
+    for name in ("sample.populations", "sample.floors"):
+        result[name] = ours[name] + theirs[name]
+    if not ours["sample.populations"].any() and not ours["sample.awaited"].any():
+        result |= {name: theirs[name] for name in STORED if not name.startswith("sample.")}
+        result["sample.awaited"] = theirs["sample.awaited"]
+    return with_fit_due(result)
+
+
+def with_values_split(arrays: Arrays, links: Links, fields: Array) -> Arrays:
+    """With each sampled value replaced by its tokens. What was fitted to those fields is void."""
+    sample = Sample.around(arrays)
+    first = np.searchsorted(links.olds, sample.slots)
+    tokens = np.searchsorted(links.olds, sample.slots, "right") - first
+    sources = np.repeat(np.arange(len(tokens)), tokens)
+    used = first[sources] + np.arange(len(sources)) - (np.cumsum(tokens) - tokens)[sources]
+    slots, counts = links.news[used], sample.counts[sources] * links.repeats[used]
+    entries = np.repeat(np.arange(len(sample.labels)), item_counts(sample.value_ends))[sources]
+    # Two values of one row may share a token.
+    _, firsts, groups = np.unique(entries << 32 | slots, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    items = firsts[order]
+    lengths = np.bincount(entries[items], minlength=len(sample.labels))
+    arrays = moved(arrays, "slot", links.staying, len(arrays["counts"])) | {
+        "sample.slots": slots[items].astype(np.int32),
+        "sample.counts": np.bincount(groups, counts, len(items))[order].astype(np.float64),
+        "sample.recent_counts": (sample.recent_counts * (links.staying[sample.slots] >= 0))[
+            sources[items]
+        ],
+        "sample.value_ends": np.cumsum(lengths, dtype=np.int32),
+    }
+    arrays["weights.field_trusts"][fields] = 0
+    arrays["weights.recent_inputs"][fields] = NOWHERE
+    return with_rows_changed(arrays)

@@ -1,0 +1,158 @@
+"""Copying the weighted model's parts out of the kernels' state and back in, and checking them."""
+
+import collections
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamnb.model.kernels import parts
+from streamnb.model.kernels.layout import Array
+from streamnb.model.kernels.native.arguments import by_address
+from streamnb.model.kernels.native.jit import call
+from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, lengths_in
+from streamnb.model.kernels.state import State
+from streamnb.model.kernels.weighted import sampling
+from streamnb.model.kernels.weighted.parts import (
+    STORED,
+    STORED_PARTS,
+    Sample,
+    Seeds,
+    Trail,
+    Weights,
+    Window,
+)
+
+_MOST_SIGHTINGS, _SIGHTING_BYTES = 2**14, 20
+
+
+def blank(lengths: Lengths) -> Arrays:
+    """The arrays of a model of this size that has sampled and fitted nothing."""
+    room = collections.defaultdict(int, lengths)
+    return {name: each for part in STORED_PARTS for name, each in part(room).arrays().items()}
+
+
+def blank_trail(dominant: int = NOWHERE) -> Arrays:
+    trail = Trail({"sighting": 0, "slot": 0})
+    trail.dominant[0] = dominant
+    return trail.arrays()
+
+
+def item_counts(ends: Array) -> Array:
+    """How many numbers, or values, each entry has."""
+    counts = ends.copy()
+    counts[1:] -= ends[:-1]
+    return counts
+
+
+def keep_entries(arrays: Arrays, kept: Array) -> Arrays:
+    """The arrays without the sample's entries where `kept` is False."""
+    if kept.all():
+        return arrays
+    masks, ends = {"entry": kept}, {}
+    for axis in ("number", "value"):
+        counts = item_counts(arrays[f"sample.{axis}_ends"])
+        masks[axis] = np.repeat(kept, counts)
+        ends[f"sample.{axis}_ends"] = np.cumsum(counts[kept], dtype=np.int32)
+    shortened = {
+        name: arrays[name][masks[axis]]
+        for name, declared in Sample.stored().items()
+        if (axis := str(declared.axes[0])) in masks
+    }
+    return arrays | shortened | ends
+
+
+def live_sample(state: State) -> Arrays:
+    """Without the entries that are gone. If there are none, these are views."""
+    sample, entries = state.sample, int(state.sample.entries[0])
+    lengths = {"entry": entries, "class": int(state.scalars["classes"][0])}
+    lengths["number"] = int(sample.number_ends[entries - 1]) if entries else 0
+    lengths["value"] = int(sample.value_ends[entries - 1]) if entries else 0
+    views = sample.views(lengths)
+    return keep_entries(views, views["sample.copies"] > 0)
+
+
+def copy_out(state: State, lengths: Lengths) -> Arrays:
+    views = live_sample(state)
+    views |= state.trail.views({"sighting": int(state.trail.sightings[0])})
+    views |= state.window.views(lengths)
+    views |= state.weights.views(lengths_in(state.weights.arrays(), Weights.stored()) | {**lengths})
+    return {name: view.copy() for name, view in views.items()}
+
+
+def set_sample(state: State, arrays: Arrays) -> None:
+    """Give the state a sample with these arrays, and with room to grow by a row and more."""
+    used, s = lengths_in(arrays, Sample.stored()), state.scalars[0]
+    room = {axis: 2 * used[axis] + 4 * len(state.scratch.cells) for axis in ("number", "value")}
+    room["entry"] = 2 * used["entry"] + 64
+    room["bucket"] = 2 << room["entry"].bit_length()
+    state.sample = sample = Sample.filled(room | {"class": state.room.classes}, arrays)
+    sample.entries[0] = used["entry"]
+    if not used["entry"]:
+        return
+    if not arrays["sample.fingerprints"].all():
+        call(sampling.renew_fingerprints, by_address(state))
+    call(sampling.index_entries, by_address(sample), int(s["salt"]))
+    if sample.bytes_used[0] > s["sample_bytes"]:  # The limit was lowered, or samples were merged.
+        sample.change[0] = sampling.FIT_NOW
+
+
+def set_trail(state: State, arrays: Arrays) -> None:
+    room = int(state.scalars["reserved_bytes"][0]) // 8 // _SIGHTING_BYTES
+    room = min(max(room, 2), _MOST_SIGHTINGS)
+    latest = {name: arrays[name][-room:] for name in Trail.stored()}
+    state.trail = trail = Trail.filled({"sighting": room, "slot": state.room.slots}, latest)
+    slots, weights = latest["trail.slots"], latest["trail.weights"]
+    trail.sightings[0] = len(slots)
+    np.add.at(trail.sums, slots[slots != NOWHERE], weights[slots != NOWHERE])
+
+
+def set_weights(state: State, arrays: Arrays) -> None:
+    room = lengths_in(arrays, Weights.stored()) | state.room.by_axis()
+    state.weights = Weights.filled(room, arrays)
+    state.make_work()
+
+
+def copy_in(state: State, arrays: Arrays) -> None:
+    """Fill a state that has its vocabulary and its seeds."""
+    state.window = Window.filled(state.room.by_axis(), arrays)
+    set_trail(state, arrays)
+    set_weights(state, arrays)
+    set_sample(state, arrays)
+
+
+def set_seeds(state: State, lanes: Sequence[str], fields: Sequence[str]) -> None:
+    """For features of these names, of which the state may know the first."""
+    s = state.scalars[0]
+    if len(state.seeds.lanes) + len(state.seeds.fields) == 0:
+        state.seeds = Seeds(state.room.by_axis())
+    for seeds, names, known in (
+        (state.seeds.lanes, lanes, s["lanes"]),
+        (state.seeds.fields, fields, s["fields"]),
+    ):
+        seeds[known : len(names)] = [zlib.crc32(name.encode()) << 24 for name in names[known:]]
+
+
+def bytes_used(state: State) -> int:
+    """Beyond what each feature and value costs."""
+    weights = state.weights
+    classes = int(state.scalars["classes"][0])
+    numbers = len(weights.scores) * (classes + 3) + weights.links.size + weights.outputs.size
+    trail = _SIGHTING_BYTES * int(state.trail.sightings[0])
+    return int(state.sample.bytes_used[0]) + 8 * numbers + trail
+
+
+def check(arrays: Arrays, lengths: Lengths) -> None:
+    """Raise ValueError for arrays that could lead a kernel outside its memory."""
+    parts.check(arrays, STORED, lengths)
+    sample, weights = Sample.around(arrays), Weights.around(arrays)
+    for ends, places in ((sample.number_ends, sample.lanes), (sample.value_ends, sample.slots)):
+        counts = item_counts(ends)
+        if (counts < 0).any() or counts.sum() != len(places):
+            raise ValueError("the sample's rows do not add up")
+    has_bins = weights.bins > 0
+    last_bins = weights.first_bins[has_bins].astype(np.int64) + weights.bins[has_bins]
+    if (weights.first_bins[has_bins] < 0).any() or (last_bins > len(weights.scores)).any():
+        raise ValueError("a bin is out of range")
+    if len(weights.outputs) % 16 or len(weights.links) > len(weights.scores):
+        raise ValueError("the hidden layer has a wrong shape")
