@@ -67,10 +67,10 @@ def evaluate(
     ] = None,
 ) -> None:
     """Backtest on a file, without Redis: predict each row, then learn it."""
+    from streamnb.atomic import write_atomically
     from streamnb.config import ModelConfig
     from streamnb.files.dataset import Dataset
     from streamnb.files.shuffling import shuffled
-    from streamnb.model.container import write_atomically
 
     settings = ModelConfig.read(config) if config else ModelConfig()
     if time or labelled_at:

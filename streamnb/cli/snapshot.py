@@ -44,7 +44,7 @@ def save(
     ] = None,
 ) -> None:
     """Write the live model to a file."""
-    from streamnb.model.container import write_atomically
+    from streamnb.atomic import write_atomically
 
     write_atomically(file, data := client.snapshot_bytes(id))
     print(printable(f"saved {len(data):,} bytes to {file}"))

@@ -15,6 +15,7 @@ from streamnb.files.chunk import Chunk
 from streamnb.fold.ids import IdWindow, key_of
 from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.results import Scored
 from streamnb.model.rows import frames
@@ -150,7 +151,9 @@ class Run:
             taken.append(i)
             truths.append(y)
         answers = self.waiting.end()
-        names = {y: text_of(self.model.known_spelling(y), "the label") for y in set(truths)}
+        names = {
+            y: text_of(serving.known_spelling(self.model, y), "the label") for y in set(truths)
+        }
         remaining = map(names.__getitem__, truths)
         scores += filter(None, (_with_truths(each, remaining) for each in answers))
         self.trainer.drifts += [first + row + 1 for row in self.metrics.record(scores, late=True)]

@@ -5,6 +5,7 @@ from streamnb.errors import InvalidConfig
 from streamnb.fold.entries import Change, Configure, Declare, Relabel, Reset, Restore
 from streamnb.fold.ids import IdWindow
 from streamnb.fold.state import State
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.options import Options, Renames
 from streamnb.model.values import Kind, Label, name_of, shown
@@ -102,7 +103,7 @@ def _default_in(model: NaiveBayes, state: State) -> Label | None:
 
 def _restore(state: State, here: Position, model: NaiveBayes) -> None:
     config = state.config.with_default(_default_in(model, state)).with_options(model.options)
-    provenance = state.provenance.restored(model.provenance, here)
+    provenance = state.provenance.restored(serving.ledger_of(model).provenance, here)
     ids = IdWindow.taken_from(model, config.limits.id_window)
     if config.for_model() != model.options.model_dump():
         model = model.reconfigured(Options.checked(config.for_model()))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any, Self
 
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 
@@ -32,7 +33,7 @@ class IdWindow:
     @classmethod
     def taken_from(cls, model: NaiveBayes, size: int) -> Self:
         """The ids of the events that a snapshot holds."""
-        stored, model.event_ids = model.event_ids, b""
+        stored, serving.ledger_of(model).event_ids = serving.ledger_of(model).event_ids, b""
         return cls(size, array("q", stored))
 
     def add(self, key: int | None) -> None:

@@ -1,6 +1,7 @@
 """A late label, a correction or a forgetting: learn what is new and take back what it replaces."""
 
 import contextlib
+import functools
 from typing import Any
 
 from streamnb.errors import InvalidRow, NeverLearned
@@ -9,6 +10,7 @@ from streamnb.fold.ids import fingerprint
 from streamnb.fold.provenance import Provenance, name_now
 from streamnb.fold.state import State
 from streamnb.metrics.scorecard import Given, relabelled_answer
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 from streamnb.wire.keys import START, Position, position_of
@@ -18,7 +20,7 @@ def settle(state: State, position: bytes, entry: LateLabel) -> str:
     """Gives the counter that the entry goes to."""
     state.trainer.finish_run()
     here, provenance = position_of(position), state.provenance
-    spelled = state.model.known_spelling
+    spelled = functools.partial(serving.known_spelling, state.model)
     new = None if entry.label is None else name_of(spelled(entry.label), "the label")
     history = [
         (at, spelled(y)) for at, y in reversed(entry.history) if not provenance.was_refused(at)
@@ -29,7 +31,7 @@ def settle(state: State, position: bytes, entry: LateLabel) -> str:
 
     stays = None
     # A class that the model has cannot be refused.
-    if counted and new not in (None, counted) and not state.model.has_class(new):
+    if counted and new not in (None, counted) and not serving.has_class(state.model, new):
         _learn(state, here, entry, weight=0)  # Only a check. A refused label must change nothing.
     if counted not in (None, new):  # First, so that no fit sees both labels counted.
         try:
@@ -65,12 +67,14 @@ def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float, late: b
     """The model may have changed since the prediction. Gives the names of what is left out."""
     with contextlib.suppress(InvalidRow):
         model.learn_one(entry.features, entry.label, weight, late)
-        return model.left_out(entry.features)
+        return serving.left_out(model, entry.features)
     with contextlib.suppress(InvalidRow):
-        features, left_out = model.usable_part(entry.features)
+        features, left_out = serving.usable_part(model, entry.features)
         model.learn_one(features, entry.label, weight, late)
         return left_out
-    features, left_out = model.usable_part(entry.features, may_add=False)  # They make it too large.
+    features, left_out = serving.usable_part(
+        model, entry.features, may_add=False
+    )  # They make it too large.
     model.learn_one(features, entry.label, weight, late)
     return left_out
 
@@ -106,7 +110,7 @@ def _unlearn(state: State, at: Position, features: dict[str, Any], label: Any) -
     if max(since.values(), default=at) <= at:
         with contextlib.suppress(InvalidRow):
             return model.unlearn_one(features, label, age=age)
-    usable, _ = model.usable_part(features, may_add=False)
+    usable, _ = serving.usable_part(model, features, may_add=False)
     counted = {name: value for name, value in usable.items() if _since(since, name) <= at}
     while True:
         try:

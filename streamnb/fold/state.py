@@ -14,7 +14,8 @@ from streamnb.fold.ids import IdWindow, Producers
 from streamnb.fold.provenance import Coverage, Provenance, Relabels
 from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
-from streamnb.model.classifier import EVENT_IDS, NaiveBayes
+from streamnb.model import serving
+from streamnb.model.classifier import NaiveBayes
 from streamnb.model.container import Contents
 from streamnb.model.values import RECENT_ROWS
 from streamnb.wire.encoding import Entry
@@ -151,7 +152,9 @@ class State:
 
     def to_contents(self) -> Contents:
         """A checkpoint: a snapshot of the model, with the rest beside it. It shares no memory."""
-        self.model.provenance = self.provenance.sealed(position_of(self.progress.position))
+        serving.ledger_of(self.model).provenance = self.provenance.sealed(
+            position_of(self.progress.position)
+        )
         header, arrays = self.model.to_contents()
         metrics, metric_arrays = self.trainer.metrics.to_contents()
         header["worker"] = msgspec.to_builtins(
@@ -164,7 +167,7 @@ class State:
                 "left_out": self.trainer.left_out,
             }
         )
-        arrays[EVENT_IDS] = np.frombuffer(self.trainer.ids.oldest_first(), np.int64)
+        arrays[serving.EVENT_IDS] = np.frombuffer(self.trainer.ids.oldest_first(), np.int64)
         arrays["worker.producers"] = np.array(
             [list(self.producers), list(self.producers.values())], np.int64
         )
@@ -177,7 +180,7 @@ class State:
         try:
             worker = header["worker"]
             config = ModelConfig.checked(worker["config"])
-            provenance = Provenance.unsealed(model.provenance)
+            provenance = Provenance.unsealed(serving.ledger_of(model).provenance)
             provenance.counted.edges.pop()
             metric_arrays = {name.removeprefix("metrics."): each for name, each in arrays.items()}
             ids = IdWindow.taken_from(model, config.limits.id_window)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from streamnb.errors import InvalidRow
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.describing import FeatureProfile, Profile
 from streamnb.model.rows.shaping import Leaves, Unusable, bagged
@@ -46,7 +47,7 @@ class _Seen:
 
 def _what_fits(model: NaiveBayes, row: Row) -> tuple[dict[Any, Any], list[str]]:
     try:
-        return model.usable_part(row, may_add=False)
+        return serving.usable_part(model, row, may_add=False)
     except InvalidRow:  # Even its names are wrong.
         return {}, []
 

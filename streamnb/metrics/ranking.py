@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import also_in_kernels, entry, inlined, int64
-from streamnb.model.kernels.native.memory import part
+from streamnb.native.arrays import Array
+from streamnb.native.jit import also_in_kernels, entry, inlined, int64
+from streamnb.native.memory import part
 
 OTHERS, OWN, VALUE = range(3)
 """What a bin holds: two numbers of rows, and the bits of its only value. Once it has several,

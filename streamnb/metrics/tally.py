@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.metrics.ranking import rank
-from streamnb.model.kernels.deciding import best
-from streamnb.model.kernels.layout import Array, Record, record
-from streamnb.model.kernels.native.jit import entry, inlined, specialise
 from streamnb.model.values import ABSTAINED, NO_ANSWER
+from streamnb.native.arrays import Array, Record, record
+from streamnb.native.jit import entry, inlined, specialise
+from streamnb.native.simd import index_of_largest
 
 BINS = 10
 RECENT = 1000
@@ -151,7 +151,7 @@ def _tally_rows(
     errors go to `blocks`, and their number is returned."""
     p, finished = t.progress[0], 0
     for row in range(len(truths)):
-        truth, top = classes[truths[row]], best(proba[row])
+        truth, top = classes[truths[row]], index_of_largest(proba[row])
         mode, key = modes[min(row, len(modes) - 1), 0], modes[min(row, len(modes) - 1), 1]
         likelihood = proba[row, truths[row]]
         # A live row of a brand-new class says nothing about the model.
@@ -176,7 +176,7 @@ def _tally_rows(
                     finished, p.block_errors = finished + 1, 0
         if mode == RETRACT:
             t.labels[truth] -= 1
-            p.majority = best(t.labels)
+            p.majority = index_of_largest(t.labels)
             for each in t.recent:
                 each.valid &= each.key != key
         else:

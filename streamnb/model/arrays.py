@@ -3,13 +3,14 @@
 import numpy as np
 
 from streamnb.model.kernels.bulk import absorb
-from streamnb.model.kernels.layout import LANES, Array
-from streamnb.model.kernels.native.arguments import by_address
+from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.parts import Arrays as Arrays
 from streamnb.model.kernels.state import Size, State
 from streamnb.model.options import Options
 from streamnb.model.weighted import changes, storing
+from streamnb.native.arguments import by_address
+from streamnb.native.arrays import Array
 
 COUNTERS = ("rows", "unlearned", "clock", "scale", "faded_rows")
 _SIZES = "classes", "lanes", "fields", "slots", "text_used"

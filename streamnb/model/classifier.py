@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
+from streamnb.atomic import write_atomically
 from streamnb.errors import InvalidRow
 from streamnb.model import container, merging, snapshot
 from streamnb.model.describing import Description
 from streamnb.model.engine import Engine
 from streamnb.model.explaining import Explanation, explain
 from streamnb.model.kernels.layout import JOINT, PREDICT
-from streamnb.model.kernels.native.packer import QUEUE_BYTES
+from streamnb.model.kernels.packer import QUEUE_BYTES
 from streamnb.model.options import DefaultKind, Options, TextModel, checked_renames
 from streamnb.model.reconfiguring import reconfigured
 from streamnb.model.relabelling import relabelled
@@ -24,8 +25,6 @@ from streamnb.model.rows import batches, frames
 from streamnb.model.rows.records import Skipped, as_late
 from streamnb.model.schema import Schema
 from streamnb.model.values import Kind, Label, Row, shown
-
-EVENT_IDS = "worker.ids"
 
 
 def _setting(name: str) -> Any:
@@ -100,10 +99,7 @@ class NaiveBayes(base.Classifier):
 
     def _open(self, engine: Engine) -> Self:
         self._engine, self._lock = engine, threading.RLock()
-        self.provenance = b""
-        """Which entries of a Redis log the model has counted. Only workers read it."""
-        self.event_ids = b""
-        """Likewise, the fingerprints of the latest events' ids."""
+        self._ledger = snapshot.Ledger()
         return self
 
     @property
@@ -209,25 +205,6 @@ class NaiveBayes(base.Classifier):
             if self.options.weighted and self._engine.schema.labels:
                 self._engine.statistics.fit(is_forced=True)
 
-    def left_out(self, x: Row) -> list[str]:
-        """The names of the row's values that cannot be used, such as a list of fractions."""
-        with self._lock:
-            return self._engine.left_out(x)
-
-    def usable_part(self, x: Row, may_add: bool = True) -> tuple[dict[Any, Any], list[str]]:
-        """The row, flat and without what would be refused or left out, and the names of that."""
-        with self._lock:
-            return self._engine.usable_part(x, may_add)
-
-    def has_class(self, name: Any) -> bool:
-        with self._lock:
-            return name in self._engine.settled_schema().classes
-
-    def known_spelling(self, label: Any) -> Any:
-        """The label as this model spells it, such as true for "TRUE"."""
-        with self._lock:
-            return self._engine.settled_schema().known_spelling(label)
-
     def joint_log_likelihood(self, x: Row) -> dict[Label, float]:
         """log P(class) + log P(x | class)."""
         with self._lock:
@@ -302,15 +279,12 @@ class NaiveBayes(base.Classifier):
     def to_contents(self) -> container.Contents:
         with self._lock:
             header, arrays = snapshot.contents_of(self._engine)
-        arrays |= {EVENT_IDS: np.frombuffer(self.event_ids, np.int64)} if self.event_ids else {}
-        return header, arrays | {"provenance": np.frombuffer(self.provenance, np.uint8)}
+        return header, arrays | self._ledger.to_arrays()
 
     @classmethod
     def from_contents(cls, contents: container.Contents) -> Self:
         model = cls.__new__(cls)._open(snapshot.engine_from(contents))
-        model.provenance = bytes(contents[1].get("provenance", b""))
-        ids = contents[1].get(EVENT_IDS, np.zeros(0))
-        model.event_ids = ids.tobytes() if ids.dtype == np.int64 else b""
+        model._ledger = snapshot.Ledger.from_arrays(contents[1])
         return model
 
     def to_bytes(self) -> bytes:
@@ -321,7 +295,7 @@ class NaiveBayes(base.Classifier):
         return cls.from_contents(container.unpack(data))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        container.write_atomically(path, self.to_bytes())
+        write_atomically(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -8,10 +8,7 @@ Numbers are little-endian. The header lists each array's name, type and shape, i
 import hashlib
 import json
 import math
-import os
 import struct
-import uuid
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -89,21 +86,3 @@ def unpack(data: bytes) -> Contents:
     except _MALFORMED as error:
         raise InvalidSnapshot(f"the snapshot is malformed: {error}") from None
     return header, arrays
-
-
-def write_atomically(path: str | os.PathLike[str], *data: bytes) -> None:
-    """Leave the old file or the new one, whenever the power fails."""
-    target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            file.writelines(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)

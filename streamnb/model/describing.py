@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.model.arrays import COUNTERS, Arrays
-from streamnb.model.kernels.layout import MOMENT_NAMES, Array
+from streamnb.model.kernels.layout import MOMENT_NAMES
 from streamnb.model.schema import Schema
 from streamnb.model.values import Kind, Label, respelled
+from streamnb.native.arrays import Array
 
 _FEW_VALUES = 50
 

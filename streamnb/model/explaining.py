@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, PREDICT, PRIOR, Array
-from streamnb.model.kernels.native.jit import call
+from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, PREDICT, PRIOR
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.values import Label, Row, plain
 from streamnb.model.weighted import explaining as weighted
+from streamnb.native.arrays import Array
+from streamnb.native.jit import call
 
 
 @dataclass

@@ -8,12 +8,12 @@ from streamnb.errors import InvalidConfig, InvalidRow
 from streamnb.model.arrays import COUNTERS, Arrays, add_values, size_of
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.bulk import merge_moments, multiply_weights
-from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.state import Size
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import shown
 from streamnb.model.weighted import changes, storing
+from streamnb.native.arrays import Array
 
 
 def merged(engine: Engine, other: Engine) -> Engine:

@@ -4,10 +4,10 @@ import numpy as np
 
 from streamnb.model.arrays import blank_arrays, keep_values, size_of
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.layout import Array
 from streamnb.model.merging import at_unit_scale, faded_rows, joined, places, within_limits
 from streamnb.model.options import Options
 from streamnb.model.weighted import changes
+from streamnb.native.arrays import Array
 
 
 def reconfigured(engine: Engine, options: Options) -> Engine:

@@ -8,11 +8,11 @@ from streamnb.errors import InvalidConfig
 from streamnb.model.arrays import COUNTERS, Arrays, keep_values
 from streamnb.model.engine import Engine
 from streamnb.model.kernels.bulk import merge_moments, multiply_weights
-from streamnb.model.kernels.layout import Array
 from streamnb.model.merging import joined
 from streamnb.model.options import Renames
 from streamnb.model.values import shown
 from streamnb.model.weighted import changes
+from streamnb.native.arrays import Array
 
 _SUMMED = {"class_weights": 0, "class_rows": 0, "counts": 1, "totals": 1}
 _SUMMED |= {"documents": 1, "powers": 1}

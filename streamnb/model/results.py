@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from streamnb.model.kernels.layout import Array
 from streamnb.model.values import Kind, Label
+from streamnb.native.arrays import Array
 
 Reasons = dict[str, str]
 """Features that added nothing to a score, and why."""

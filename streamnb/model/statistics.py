@@ -10,10 +10,8 @@ import numpy as np
 
 from streamnb.errors import InvalidRow
 from streamnb.model.arrays import Arrays, copy_in, copy_out, size_of
-from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Array, Scores, Table, new_scores
+from streamnb.model.kernels.layout import BERNOULLI, NO_TABLE, Scores, Table, new_scores
 from streamnb.model.kernels.loop import BECOMES_TEXT, NEEDS_FIT, NEEDS_SAMPLE_ROOM, TOO_LARGE, Loop
-from streamnb.model.kernels.native.arguments import by_address
-from streamnb.model.kernels.native.jit import call, specialise
 from streamnb.model.kernels.plain import loop as plain
 from streamnb.model.kernels.plain.tiles import run_tiles
 from streamnb.model.kernels.state import Size, State, reserved_bytes
@@ -25,6 +23,9 @@ from streamnb.model.schema import Mark, Schema
 from streamnb.model.weighted import changes, storing
 from streamnb.model.weighted.fitting import fitted
 from streamnb.model.words import tokenize
+from streamnb.native.arguments import by_address
+from streamnb.native.arrays import Array
+from streamnb.native.jit import call, specialise
 
 NO_SCORES = new_scores(0, 0)
 _NO_TABLE, _NO_SCORES = by_address(NO_TABLE), by_address(NO_SCORES)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from streamnb.atomic import write_atomically
 from streamnb.fold.state import Archive, State
 from streamnb.model import container
 from streamnb.service.settings import WorkerSettings
@@ -107,7 +108,7 @@ class Storage:
 
     def _copy_to(self, directory: Path, pieces: list[Any]) -> None:
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        container.write_atomically(directory / f"{self.keys.model}-{stamp}.snb", *pieces)
+        write_atomically(directory / f"{self.keys.model}-{stamp}.snb", *pieces)
         ours = re.compile(rf"{re.escape(self.keys.model)}-\d{{8}}T\d{{6}}Z\.snb")
         copies = sorted(path for path in directory.iterdir() if ours.fullmatch(path.name))
         for path in copies[: -self.settings.snapshot_keep]:

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import streamnb
-from streamnb.model.kernels.native import objects, packer
+from streamnb.model.kernels import packer
+from streamnb.native import objects
 from tests.rows import learned, mixed_rows
 
 SMALL_KERNEL = """

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from streamnb import InvalidRow, NaiveBayes
 from streamnb.model.kernels.elementary import exp, log
-from streamnb.model.kernels.native.simd import four
+from streamnb.native.simd import four
 from tests.model import oracle
 from tests.rows import assert_same_bits, learned
 

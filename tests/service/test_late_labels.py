@@ -311,5 +311,5 @@ def test_forgetting_takes_a_row_out_of_a_weighted_snapshot(client):
     client.label(1, "a")
     assert len(client.snapshot().to_contents()[1]["sample.labels"]) == 31
     client.forget(1)
-    assert len(client.snapshot().to_contents()[1]["kept.labels"]) == 30
+    assert len(client.snapshot().to_contents()[1]["sample.labels"]) == 30
     assert b"secret" not in client.snapshot_bytes()

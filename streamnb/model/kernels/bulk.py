@@ -4,14 +4,15 @@ import numpy as np
 
 from streamnb.model import times
 from streamnb.model.kernels.fading import rescale
-from streamnb.model.kernels.layout import BERNOULLI, LANES, Array
+from streamnb.model.kernels.layout import BERNOULLI, LANES
 from streamnb.model.kernels.moments import merge_lane
-from streamnb.model.kernels.native.jit import entry, inlined
-from streamnb.model.kernels.native.memory import load, part, prefetch
-from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import list_if_heavy
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import AS_IS, find, insert, key_of
+from streamnb.native.arrays import Array
+from streamnb.native.jit import entry, inlined
+from streamnb.native.memory import load, part, prefetch
+from streamnb.native.simd import summed
 
 parts_of_text, parts_of_unix_time = inlined(times.parts_of_text), inlined(times.parts_of_unix_time)
 

@@ -2,13 +2,14 @@
 
 import math
 
-from streamnb.model.kernels.layout import BERNOULLI, COMPLEMENT, MULTINOMIAL, Array, Record
+from streamnb.model.kernels.layout import BERNOULLI, COMPLEMENT, MULTINOMIAL
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import inlined
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import Numbers, four, larger, summed, where
 from streamnb.model.kernels.state import State
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined
+from streamnb.native.memory import part
+from streamnb.native.simd import Numbers, four, larger, summed, where
 
 _FACTORS_PER_CHECK = 6  # Each is within 1e-37 and 1e37, so that their product stays a float.
 

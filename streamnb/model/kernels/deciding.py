@@ -2,24 +2,16 @@
 
 import math
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.values import ABSTAINED
-
-
-@inlined
-def best(values: Array) -> int:
-    """The first of the largest."""
-    top, peak = 0, values[0]
-    for i in range(1, len(values)):
-        top, peak = (i, values[i]) if values[i] > peak else (top, peak)
-    return top
+from streamnb.native.arrays import Array
+from streamnb.native.jit import inlined
+from streamnb.native.simd import index_of_largest
 
 
 @inlined
 def decide(proba: Array, weights: Array, costs: Array, min_confidence: float) -> int:
     """The class of least expected cost, which without costs is the likeliest."""
-    top = best(proba)
+    top = index_of_largest(proba)
     if proba[top] < min_confidence:
         return ABSTAINED
     choice, least = top, math.inf

@@ -2,8 +2,8 @@
 
 import math
 
-from streamnb.model.kernels.native.jit import inlined
-from streamnb.model.kernels.native.simd import Numbers, bits_of, from_bits, larger, where
+from streamnb.native.jit import inlined
+from streamnb.native.simd import Numbers, bits_of, from_bits, larger, where
 
 _LEAST_EXPONENT, _LOG2_E = -707.0, math.log2(math.e)
 _ROUNDING = 1.5 * 2**52  # Adding this leaves the nearest whole number in the lowest bits.

@@ -4,15 +4,16 @@ Old counts are left alone and each new row weighs a little more (`scale`). Every
 one sweep divides everything by a power of two, which is exact, and drops what has faded.
 """
 
-from streamnb.model.kernels.layout import BERNOULLI, Record
+from streamnb.model.kernels.layout import BERNOULLI
 from streamnb.model.kernels.moments import scale_moments
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
 from streamnb.model.kernels.weighted import sampling
 from streamnb.model.values import HALF_LIVES_KEPT
+from streamnb.native.arrays import Record
+from streamnb.native.jit import inlined, kernel
+from streamnb.native.simd import summed
 
 HALF_LIVES_PER_SWEEP = 4
 

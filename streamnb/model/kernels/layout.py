@@ -1,12 +1,10 @@
 """Constants and records that the kernels share, and the tables that go in and come out."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Record: TypeAlias = Any
+from streamnb.native.arrays import Array, record
 
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
 LEARN, PREDICT, JOINT = 1, 2, 4
@@ -18,11 +16,6 @@ TILE = 64
 
 PRIOR, FIRST_NUMBER = 0, 1
 """The first owners of `scratch.contributions`. After the numbers come spans and cells."""
-
-
-def record(*, floats: str = "", integers: str = "") -> np.dtype[Any]:
-    names = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in integers.split()]
-    return np.dtype(names, align=True)
 
 
 SCALARS = record(

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from streamnb.model.kernels.elementary import exp
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.simd import Numbers, across, every, filled, four, largest, spread
+from streamnb.native.arrays import Array
+from streamnb.native.jit import inlined, kernel
+from streamnb.native.simd import Numbers, across, every, filled, four, largest, spread
 
 _SMALL, _LARGE = 1e-60, 1e60
 

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, Array, Record, Table
-from streamnb.model.kernels.native.jit import inlined, int64, kernel
-from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
+from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, Table
 from streamnb.model.kernels.state import Scratch, State, Vocabulary
 from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, look_up, model_bytes
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined, int64, kernel
+from streamnb.native.memory import address_of, array_at, load, padded, part
 
 _HEADER_BYTES, _NUMBER_BYTES, _STRING_BYTES = HEADER.itemsize, NUMBER.itemsize, STRING.itemsize
 _IN_WORDS = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)])

@@ -7,14 +7,15 @@ import numpy as np
 from streamnb.model.kernels import loading
 from streamnb.model.kernels.counting import count_values, would_become_text
 from streamnb.model.kernels.fading import scale_at, tick
-from streamnb.model.kernels.layout import BERNOULLI, LEARN, PREDICT, Record, Scores, Table
+from streamnb.model.kernels.layout import BERNOULLI, LEARN, PREDICT, Scores, Table
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.moments import add_numbers
-from streamnb.model.kernels.native.jit import entry, inlined
-from streamnb.model.kernels.native.memory import address_of, array_at, part
 from streamnb.model.kernels.plain.bernoulli import count_documents
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import is_sentence, model_bytes
+from streamnb.native.arrays import Record
+from streamnb.native.jit import entry, inlined
+from streamnb.native.memory import address_of, array_at, part
 
 NEEDS_ROOM, TOO_LARGE, BECOMES_TEXT, NEEDS_FIT, NEEDS_SAMPLE_ROOM = -1, -2, -3, -4, -5
 """What stops the loop."""

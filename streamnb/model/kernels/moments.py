@@ -6,11 +6,12 @@ each sum is also kept as a total, the total's rounding errors (carry) and the pr
 
 import math
 
-from streamnb.model.kernels.layout import LANES, MOMENT_NAMES, Array, Record, Table
+from streamnb.model.kernels.layout import LANES, MOMENT_NAMES, Table
 from streamnb.model.kernels.loading import weight_of
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.simd import Index, Numbers, fma, four, where
 from streamnb.model.kernels.state import Gaussians
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined, kernel
+from streamnb.native.simd import Index, Numbers, fma, four, where
 
 EPSILON = 2.0**-52
 SLACK = 1e-9

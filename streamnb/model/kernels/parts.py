@@ -12,8 +12,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.simd import for_quads
+from streamnb.native.arrays import Array
+from streamnb.native.simd import for_quads
 
 Arrays = dict[str, Array]
 """What a model has learned, by name, with no spare room and nothing that can be derived."""

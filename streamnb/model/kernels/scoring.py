@@ -3,7 +3,7 @@
 import math
 
 from streamnb.model.kernels.deciding import decide
-from streamnb.model.kernels.layout import COMPLEMENT, JOINT, Array, Record, Scores
+from streamnb.model.kernels.layout import COMPLEMENT, JOINT, Scores
 from streamnb.model.kernels.likelihoods import (
     Likelihoods,
     divide,
@@ -11,11 +11,12 @@ from streamnb.model.kernels.likelihoods import (
     multiply_out,
     take_logs,
 )
-from streamnb.model.kernels.native.jit import inlined
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import four, largest, summed, where
 from streamnb.model.kernels.state import State
 from streamnb.model.values import NO_ANSWER
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined
+from streamnb.native.memory import part
+from streamnb.native.simd import four, largest, summed, where
 
 
 @inlined

@@ -12,9 +12,9 @@ import numpy as np
 
 from streamnb.model.kernels import layout
 from streamnb.model.kernels.layout import LANES
-from streamnb.model.kernels.native.simd import for_quads, whole_quads
 from streamnb.model.kernels.weighted.parts import Sample, Seeds, Trail, Weights, Window, Work
 from streamnb.model.options import Options, TextModel
+from streamnb.native.simd import for_quads, whole_quads
 
 
 class Size(NamedTuple):

@@ -2,17 +2,18 @@
 
 from streamnb.model.kernels.counting import event_model
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import BERNOULLI, LANES, Record
+from streamnb.model.kernels.layout import BERNOULLI, LANES
 from streamnb.model.kernels.loading import LoadedRow, read_record
 from streamnb.model.kernels.moments import SLACK, take_back
-from streamnb.model.kernels.native.jit import entry, inlined, kernel
-from streamnb.model.kernels.native.memory import address_of
-from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import drop
 from streamnb.model.kernels.weighted import sampling, shares, trail
 from streamnb.model.kernels.weighted.hashing import fingerprint_of
+from streamnb.native.arrays import Record
+from streamnb.native.jit import entry, inlined, kernel
+from streamnb.native.memory import address_of
+from streamnb.native.simd import summed
 
 UNLEARNED, NO_SUCH_CLASS, NO_SUCH_NUMBER, NO_SUCH_VALUE = range(4)
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.model import words
-from streamnb.model.kernels.layout import MOMENT_NAMES, Array, Record
-from streamnb.model.kernels.native.jit import also_in_kernels, inlined, int64, kernel
-from streamnb.model.kernels.native.memory import address_of, load, part
+from streamnb.model.kernels.layout import MOMENT_NAMES
 from streamnb.model.kernels.state import Vocabulary
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import also_in_kernels, inlined, int64, kernel
+from streamnb.native.memory import address_of, load, part
 
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""

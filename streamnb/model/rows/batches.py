@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.errors import InvalidRow
-from streamnb.model.kernels.layout import HEADER, NO_TABLE, Array, Table
+from streamnb.model.kernels.layout import HEADER, NO_TABLE, Table
 from streamnb.model.rows import frames
 from streamnb.model.rows.records import (
     BAG_OF_WORDS,
@@ -20,6 +20,7 @@ from streamnb.model.rows.records import (
 )
 from streamnb.model.rows.tables import DOUBTS, EncodedTable
 from streamnb.model.values import Row, amount_of
+from streamnb.native.arrays import Array
 
 _RECORDS_PER_PART = 1024  # Between parts, Ctrl-C is heard.
 

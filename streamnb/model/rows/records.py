@@ -6,7 +6,7 @@ import struct
 from typing import Any
 
 from streamnb.errors import InvalidRow
-from streamnb.model.kernels.native.packer import (
+from streamnb.model.kernels.packer import (
     IGNORED,
     Lookups,
     Node,

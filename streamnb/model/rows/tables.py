@@ -15,11 +15,12 @@ from pyarrow import types
 from streamnb.errors import InvalidRow
 from streamnb.model import times
 from streamnb.model.kernels.bulk import any_beyond, gather, split_times
-from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Array, Table
+from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Table
 from streamnb.model.rows.frames import Batch, Column, as_table, flat_columns, names_of, rows_of
 from streamnb.model.rows.records import RowEncoder
 from streamnb.model.schema import Schema
 from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, string_of
+from streamnb.native.arrays import Array
 
 _ROWS_PER_PART = 2**14  # Between parts, Ctrl-C is heard.
 _CELLS_PER_PART = 2**17  # A part's numbers stay in the cache once they are gathered.

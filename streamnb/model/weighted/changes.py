@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, renumbered
 from streamnb.model.kernels.weighted.evidence import CATEGORY_START, GAUSSIAN_START
 from streamnb.model.kernels.weighted.parts import STORED, Sample, Weights
 from streamnb.model.kernels.weighted.sampling import FIT_NOW
 from streamnb.model.resplitting import Links
 from streamnb.model.weighted.storing import blank, blank_trail, item_counts, keep_entries
+from streamnb.native.arrays import Array
 
 _ROWS_AWAITED = 100
 """Of each class, before a fit does better than the plain model's weights."""

@@ -6,10 +6,11 @@ common class may all be of one weekday, which would then seem to tell the class.
 
 import numpy as np
 
-from streamnb.model.kernels.layout import LANES, Array
+from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.parts import Sample
 from streamnb.model.weighted.storing import item_counts
+from streamnb.native.arrays import Array
 
 _ENOUGH_COVERED = 0.9
 _FEWEST_ROWS = 50

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.weighted.parts import Sample
 from streamnb.model.kernels.weighted.sampling import MOST_ENTRIES
 from streamnb.model.weighted.thinning import level, lots
+from streamnb.native.arrays import Array
 
 _WORK = 5e8
 """The most that a fit's steps may cost, in units of about 0.3 ns on the benchmarks' machine."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from streamnb.model.kernels.layout import PRIOR, Array
+from streamnb.model.kernels.layout import PRIOR
 from streamnb.model.kernels.state import State
+from streamnb.native.arrays import Array
 
 
 def contributions(state: State, owners: int) -> Array:

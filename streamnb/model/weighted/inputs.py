@@ -4,14 +4,14 @@ import itertools
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.simd import whole_quads
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.binning import COARSE_BINS
 from streamnb.model.kernels.weighted.parts import Sample, Weights
 from streamnb.model.weighted import coverage, recency
 from streamnb.model.weighted.drawing import Drawing
 from streamnb.model.weighted.storing import item_counts
+from streamnb.native.arrays import Array
+from streamnb.native.simd import whole_quads
 
 KINDS = "bias", "level", "recent", "linked", "category", "word", "fine", "coarse"
 """In the order of their numbers. Those up to "linked" reach the hidden layer. The coarse bins are

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.parts import NOWHERE, Arrays
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.parts import Sample
@@ -10,6 +9,7 @@ from streamnb.model.kernels.weighted.trail import HALF_LIFE
 from streamnb.model.weighted import storing
 from streamnb.model.weighted.drawing import stable_order
 from streamnb.model.weighted.storing import item_counts
+from streamnb.native.arrays import Array
 
 _DOMINANT_SHARE = 0.8
 

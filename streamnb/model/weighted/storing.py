@@ -7,9 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamnb.model.kernels import parts
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.arguments import by_address
-from streamnb.model.kernels.native.jit import call
 from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, lengths_in
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted import sampling
@@ -22,6 +19,9 @@ from streamnb.model.kernels.weighted.parts import (
     Weights,
     Window,
 )
+from streamnb.native.arguments import by_address
+from streamnb.native.arrays import Array
+from streamnb.native.jit import call
 
 _MOST_SIGHTINGS, _SIGHTING_BYTES = 2**14, 20
 

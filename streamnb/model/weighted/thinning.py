@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import call
 from streamnb.model.kernels.parts import Arrays
 from streamnb.model.kernels.weighted.hashing import draw_lots
 from streamnb.model.kernels.weighted.parts import Sample
 from streamnb.model.kernels.weighted.sampling import MOST_ENTRIES, entry_bytes
 from streamnb.model.weighted.storing import item_counts, keep_entries
+from streamnb.native.arrays import Array
+from streamnb.native.jit import call
 
 _FILL = 2 / 3
 """Of the bounds, which leaves room until the next fit."""

@@ -8,10 +8,6 @@ import math
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.arguments import by_address
-from streamnb.model.kernels.native.jit import call
-from streamnb.model.kernels.native.simd import whole_quads
 from streamnb.model.kernels.parts import Arrays
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.binning import COARSE_BINS, gather_numbers
@@ -25,6 +21,10 @@ from streamnb.model.weighted.drawing import Drawing, drawn
 from streamnb.model.weighted.inputs import Inputs, hidden_units
 from streamnb.model.weighted.storing import item_counts
 from streamnb.model.weighted.thinning import lots
+from streamnb.native.arguments import by_address
+from streamnb.native.arrays import Array
+from streamnb.native.jit import call
+from streamnb.native.simd import whole_quads
 
 _RATES_AND_DECAYS = {
     "bias": (0.2, 0.0),
@@ -79,6 +79,7 @@ def _step_costs(sample: Sample) -> Array:
     numbers, values = item_counts(sample.number_ends), item_counts(sample.value_ends)
     tables = (width + 20.0) * (6 * numbers + 2 * values)
     costs: Array = tables + units * (numbers + values + 2.0 * width) + 10 * width + 100
+    costs *= 1 + numbers / 1000  # The bins of wide rows do not stay in the cache.
     return costs
 
 

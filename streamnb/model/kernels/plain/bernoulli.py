@@ -7,10 +7,11 @@ heavier words are listed and corrected one by one.
 
 import math
 
-from streamnb.model.kernels.layout import POWERS, Array, Record
+from streamnb.model.kernels.layout import POWERS
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import inlined, kernel
 from streamnb.model.kernels.state import State
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined, kernel
 
 _HEAVY = 1 / 32
 

@@ -5,12 +5,12 @@ import math
 from streamnb.model.kernels.counting import event_model, set_factors
 from streamnb.model.kernels.layout import BERNOULLI, FIRST_NUMBER, PRIOR
 from streamnb.model.kernels.loading import assign_owners, read_record
-from streamnb.model.kernels.native.jit import entry
-from streamnb.model.kernels.native.memory import address_of
 from streamnb.model.kernels.plain.bernoulli import add_absences
 from streamnb.model.kernels.plain.gaussian import add_gaussian
 from streamnb.model.kernels.scoring import set_priors, vectors_at
 from streamnb.model.kernels.state import State
+from streamnb.native.jit import entry
+from streamnb.native.memory import address_of
 
 
 @entry

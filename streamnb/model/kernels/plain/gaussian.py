@@ -4,14 +4,15 @@ import math
 from typing import NamedTuple
 
 from streamnb.model.kernels.elementary import split
-from streamnb.model.kernels.layout import LANES, Array, Record
+from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
 from streamnb.model.kernels.moments import EPSILON, pool, starts_quad
-from streamnb.model.kernels.native import simd
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import Numbers, below, every, four, spread, sqrt, where
 from streamnb.model.kernels.state import Gaussians
+from streamnb.native import simd
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined, kernel
+from streamnb.native.memory import part
+from streamnb.native.simd import Numbers, below, every, four, spread, sqrt, where
 
 _LOG_ROOT_TAU, _LOG_TWO = 0.5 * math.log(math.tau), math.log(2)
 LANES_PER_CHECK = 256  # Each factor is below 2, so that their product cannot overflow.

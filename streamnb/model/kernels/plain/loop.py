@@ -2,14 +2,15 @@
 
 from streamnb.model.kernels.counting import add_counted_terms, event_model
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import BERNOULLI, LEARN, PREDICT, Record, Scores
+from streamnb.model.kernels.layout import BERNOULLI, LEARN, PREDICT, Scores
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.loop import Visit, compile_loop, count_row, extend, finish_row
-from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.kernels.plain.bernoulli import add_absences
 from streamnb.model.kernels.plain.gaussian import add_gaussians, refresh_curves
 from streamnb.model.kernels.scoring import finish_scores, start_scores, vectors_at
 from streamnb.model.kernels.state import State
+from streamnb.native.arrays import Record
+from streamnb.native.jit import inlined
 
 
 def _visit(is_basic: bool) -> Visit:

@@ -7,17 +7,18 @@ overlap. It stops at a row that needs care: a new class or value, a far number, 
 import numpy as np
 
 from streamnb.model.kernels.counting import frequencies, would_become_text
-from streamnb.model.kernels.layout import LEARN, PREDICT, TILE, Array, Record, Scores, Table
+from streamnb.model.kernels.layout import LEARN, PREDICT, TILE, Scores, Table
 from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out
 from streamnb.model.kernels.loading import bounds_of, entry_of, weight_of
 from streamnb.model.kernels.moments import add_columns, add_numbers
-from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel
-from streamnb.model.kernels.native.memory import array_at, part
-from streamnb.model.kernels.native.simd import below, four, larger, spread, top, where, whole_quads
 from streamnb.model.kernels.plain.gaussian import FAR, LANES_PER_CHECK, densities, refresh_curves
 from streamnb.model.kernels.scoring import answer, set_priors, vectors_at
 from streamnb.model.kernels.state import State, Vocabulary
 from streamnb.model.kernels.vocabulary import AS_IS, look_up
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import entry, inlined, int64, kernel
+from streamnb.native.memory import array_at, part
+from streamnb.native.simd import below, four, larger, spread, top, where, whole_quads
 
 _FIRST_TILE = 4  # Tiles grow, so that little is looked up in vain.
 

@@ -2,13 +2,13 @@
 
 import math
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel
-from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.weighted.design import Design
 from streamnb.model.kernels.weighted.parts import Sample, Weights
 from streamnb.model.kernels.weighted.sampling import span_of
+from streamnb.native.arrays import Array
+from streamnb.native.jit import entry, inlined, int64, kernel
+from streamnb.native.memory import part
 
 COARSE_BINS = 8
 _Z_SHARE = 0.7

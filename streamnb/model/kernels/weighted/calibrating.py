@@ -6,12 +6,12 @@ that give those rows the least log loss, by Newton's method. Few rows move them 
 
 import math
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import entry, inlined
-from streamnb.model.kernels.native.simd import across, four, spread
 from streamnb.model.kernels.weighted.descent import add_inputs, add_terms, fill_errors
 from streamnb.model.kernels.weighted.design import Design
 from streamnb.model.kernels.weighted.parts import BIAS, Weights
+from streamnb.native.arrays import Array
+from streamnb.native.jit import entry, inlined
+from streamnb.native.simd import across, four, spread
 
 _GAIN_RIDGE, _BIAS_RIDGE, _BALANCE_RIDGE = 3.0, 30.0, 3.0
 _ROUNDS = 5

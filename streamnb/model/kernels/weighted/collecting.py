@@ -7,10 +7,7 @@ rows. Only its class's evidence changes without it, so rows share tables and car
 import math
 
 from streamnb.model.kernels.counting import event_model
-from streamnb.model.kernels.layout import BERNOULLI, LANES, Array, Record
-from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import spread, summed, where
+from streamnb.model.kernels.layout import BERNOULLI, LANES
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted import evidence, network
@@ -19,6 +16,10 @@ from streamnb.model.kernels.weighted.design import COARSE, FINE, GAUSSIAN, TERMS
 from streamnb.model.kernels.weighted.hashing import hash_of_value, lot
 from streamnb.model.kernels.weighted.parts import BIAS, Sample, Weights
 from streamnb.model.kernels.weighted.sampling import span_of
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import entry, inlined, int64, kernel
+from streamnb.native.memory import part
+from streamnb.native.simd import spread, summed, where
 
 _BIN_SMOOTHING = 4.0
 _SLACK = 1 + 1e-9

@@ -5,15 +5,15 @@ The steps shrink to nothing by the end, which averages out their noise.
 
 import math
 
-from streamnb.model.kernels.layout import Array, Record
 from streamnb.model.kernels.likelihoods import Likelihoods, divide, even_out, multiply_out
-from streamnb.model.kernels.native.jit import entry, inlined
-from streamnb.model.kernels.native.memory import address_of, part, prefetch
-from streamnb.model.kernels.native.simd import across, four, spread, where
 from streamnb.model.kernels.weighted import network
 from streamnb.model.kernels.weighted.design import Design
 from streamnb.model.kernels.weighted.parts import Weights
 from streamnb.model.kernels.weighted.sampling import span_of
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import entry, inlined
+from streamnb.native.memory import address_of, part, prefetch
+from streamnb.native.simd import across, four, spread, where
 
 _BOOST = 8.0
 _DAMPING = 0.5

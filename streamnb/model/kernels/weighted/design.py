@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array, record
 from streamnb.model.kernels.parts import NOWHERE, Part, array
 from streamnb.model.kernels.weighted.parts import INPUT
+from streamnb.native.arrays import Array, record
 
 GAUSSIAN, COARSE, FINE = range(3)
 TERMS_PER_NUMBER = 3

@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 from streamnb.model.kernels.elementary import log
-from streamnb.model.kernels.layout import LANES, Array, Record
-from streamnb.model.kernels.native.jit import inlined
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import Numbers, four, larger, spread, sqrt, summed, where
+from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.plain.gaussian import pooled
 from streamnb.model.kernels.state import State
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined
+from streamnb.native.memory import part
+from streamnb.native.simd import Numbers, four, larger, spread, sqrt, summed, where
 
 _SMOOTHING = 3.0
 """In rows, shared out evenly among the classes."""

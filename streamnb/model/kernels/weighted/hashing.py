@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import entry, inlined, int64
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import AS_IS, digest
+from streamnb.native.arrays import Array
+from streamnb.native.jit import entry, inlined, int64
 
 
 @inlined

@@ -3,7 +3,7 @@
 import math
 
 from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import LEARN, PREDICT, Record, Scores
+from streamnb.model.kernels.layout import LEARN, PREDICT, Scores
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.loop import (
     NEEDS_FIT,
@@ -13,12 +13,13 @@ from streamnb.model.kernels.loop import (
     extend,
     finish_row,
 )
-from streamnb.model.kernels.native.jit import inlined
 from streamnb.model.kernels.scoring import finish_scores, start_scores, vectors_at
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted import sampling, shares, trail
 from streamnb.model.kernels.weighted.hashing import fingerprint_of
 from streamnb.model.kernels.weighted.terms import weigh
+from streamnb.native.arrays import Record
+from streamnb.native.jit import inlined
 
 
 @inlined

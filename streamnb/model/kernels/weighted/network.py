@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.jit import inlined, int64
-from streamnb.model.kernels.native.simd import four, larger, spread
 from streamnb.model.kernels.weighted.parts import Weights
+from streamnb.native.arrays import Array
+from streamnb.native.jit import inlined, int64
+from streamnb.native.simd import four, larger, spread
 
 _MOST_LEVEL = 5.0
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array
-from streamnb.model.kernels.native.simd import for_quads, whole_quads
 from streamnb.model.kernels.parts import NOWHERE, Lengths, Part, array
 from streamnb.model.values import RECENT_ROWS
+from streamnb.native.arrays import Array
+from streamnb.native.simd import for_quads, whole_quads
 
 BIAS = 0
 """The input that every row has."""

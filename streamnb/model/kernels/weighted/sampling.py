@@ -2,14 +2,14 @@
 
 import math
 
-from streamnb.model.kernels.layout import Array, Record
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import also_in_kernels, entry, inlined, int64, kernel
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.hashing import hash_of_value, lot, mix, mix_number
 from streamnb.model.kernels.weighted.parts import Sample
 from streamnb.model.kernels.weighted.trail import recent_count
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import also_in_kernels, entry, inlined, int64, kernel
 
 MOST_ENTRIES = 24_576
 """Of one class. More call for a fit, which thins them."""

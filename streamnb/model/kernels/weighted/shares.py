@@ -8,15 +8,15 @@ import math
 
 import numpy as np
 
-from streamnb.model.kernels.layout import Array, Record
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import summed
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.parts import Window
 from streamnb.model.values import RECENT_ROWS
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined, kernel
+from streamnb.native.memory import part
+from streamnb.native.simd import summed
 
 _BY_AGE = 3 * (1 - (np.arange(RECENT_ROWS) + 0.5) / RECENT_ROWS) ** 2
 _UNEVENNESS = float(np.mean(_BY_AGE**2))  # What those weights multiply the variance by.

@@ -7,16 +7,17 @@ The row's inputs add what the fit learned beyond that.
 import math
 
 from streamnb.model.kernels.elementary import log
-from streamnb.model.kernels.layout import FIRST_NUMBER, PRIOR, Array, Record
+from streamnb.model.kernels.layout import FIRST_NUMBER, PRIOR
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import inlined, int64
-from streamnb.model.kernels.native.memory import part
-from streamnb.model.kernels.native.simd import four, spread
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted import evidence, network
 from streamnb.model.kernels.weighted.parts import BIAS, Work
 from streamnb.model.kernels.weighted.trail import recent_count
+from streamnb.native.arrays import Array, Record
+from streamnb.native.jit import inlined, int64
+from streamnb.native.memory import part
+from streamnb.native.simd import four, spread
 
 _TERMS, _INPUTS = range(2)
 

@@ -3,13 +3,13 @@
 It fades on the clock of those rows alone, so it is the same however they mix with the others.
 """
 
-from streamnb.model.kernels.layout import Record
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.native.jit import inlined, kernel
-from streamnb.model.kernels.native.memory import part
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.parts import Trail
+from streamnb.native.arrays import Record
+from streamnb.native.jit import inlined, kernel
+from streamnb.native.memory import part
 
 HALF_LIFE = 256
 _FEWEST_IDS = 64

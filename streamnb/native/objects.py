@@ -15,8 +15,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from streamnb.model.kernels.native.jit import inlined, intrinsic
-from streamnb.model.kernels.native.memory import load
+from streamnb.native.jit import inlined, intrinsic
+from streamnb.native.memory import load
 
 _extend: Any = numba.extending
 _OBJECT, _WORD = cgutils.voidptr_t, cgutils.intp_t

@@ -18,22 +18,27 @@ import platformdirs
 from numba.core import caching, compiler, serialize
 from numba.core.runtime.nrt import rtsys
 
-from streamnb.model import times, values, words
-from streamnb.model.container import write_atomically
+from streamnb.atomic import write_atomically
 
 log = logging.getLogger(__name__)
 
+_SHARED_SOURCES = (
+    "native/*.py",
+    "model/kernels/**/*.py",
+    "model/times.py",
+    "model/values.py",
+    "model/words.py",
+)
+"""What any kernel may call, or take a constant from."""
 _DIGEST = hashlib.sha256().digest_size
 
 
 @functools.cache
 def _directory() -> Path:
     """Named after all kernel sources, because an entry holds the code of all that it calls."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    sources += [Path(inspect.getfile(module)) for module in (times, words)]
+    package = Path(__file__).parents[1]
+    sources = sorted(path for pattern in _SHARED_SOURCES for path in package.glob(pattern))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    built_in = {name: each for name, each in vars(values).items() if type(each) in (int, float)}
-    digest.update(repr(built_in).encode())
     root = os.environ.get("STREAMNB_CACHE_DIR") or platformdirs.user_cache_dir("streamnb")
     return Path(root, digest.hexdigest()[:16])
 

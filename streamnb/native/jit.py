@@ -8,8 +8,8 @@ import numba.extending
 import numpy as np
 from numba.core.registry import CPUDispatcher
 
-from streamnb.model.kernels.native.cache import Cache
-from streamnb.model.kernels.native.compiler import EntryCompiler, Step, StepCompiler
+from streamnb.native.cache import Cache
+from streamnb.native.compiler import EntryCompiler, Step, StepCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")

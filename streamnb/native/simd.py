@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from streamnb.model.kernels.native.jit import also_in_kernels, inlined, intrinsic
+from streamnb.native.jit import also_in_kernels, inlined, intrinsic
 
 Numbers: TypeAlias = Any
 """A number or a quad."""
@@ -246,3 +246,13 @@ def summed(array: Any) -> float:
     for start in range(0, len(array), 4):
         sums += filled(array, start, 0.0)
     return across(sums)
+
+
+@inlined
+def index_of_largest(values: Any) -> int:
+    """The first, if several are equal."""
+    index, peak = 0, values[0]
+    for i in range(1, len(values)):
+        if values[i] > peak:
+            index, peak = i, values[i]
+    return index

@@ -11,11 +11,12 @@ import numpy as np
 
 from streamnb.model import times
 from streamnb.model.kernels.bulk import parts_of_text, parts_of_unix_time
-from streamnb.model.kernels.layout import HEADER, NUMBER, STRING, Array, Record, record
-from streamnb.model.kernels.native import objects as py
-from streamnb.model.kernels.native.jit import entry, inlined, int64, kernel, specialise
-from streamnb.model.kernels.native.memory import address_of, array_at, load, padded, part
+from streamnb.model.kernels.layout import HEADER, NUMBER, STRING
 from streamnb.model.values import MAX_DEPTH, MAX_NUMBER, MAX_WEIGHT, Kind, Row
+from streamnb.native import objects as py
+from streamnb.native.arrays import Array, Record, record
+from streamnb.native.jit import entry, inlined, int64, kernel, specialise
+from streamnb.native.memory import address_of, array_at, load, padded, part
 
 _PLACES, _LEFT_OUT = 2**40, 2**41
 """Items are in order: numbers, from `_PLACES` on strings, and from `_LEFT_OUT` on the rest."""

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
-from streamnb.model.kernels.native.jit import inlined, intrinsic
+from streamnb.native.jit import inlined, intrinsic
 
 
 @inlined
