@@ -6,17 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model.arrays import COUNTERS, Arrays
+from streamnb.model.arrays import Arrays, Counters
 from streamnb.model.kernels.layout import MOMENT_NAMES
 from streamnb.model.schema import Schema
-from streamnb.model.values import Kind, Label, respelled
+from streamnb.model.values import Kind, Label, printable, respelled
 from streamnb.native.arrays import Array
 
 _FEW_VALUES = 50
+_MOST_SHOWN = 30
+
+
+def listed(texts: list[str]) -> str:
+    """With commas between them, and cut short if there are many."""
+    more = len(texts) - _MOST_SHOWN
+    return ", ".join(texts[:_MOST_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 @dataclass(frozen=True)
 class Moments:
+    """A continuous feature in one class."""
+
     weight: float
     mean: float
     variance: float
@@ -24,6 +33,8 @@ class Moments:
 
 @dataclass(frozen=True)
 class Telling:
+    """A category or a word that points to one class."""
+
     feature: str
     value: str
     label: Label
@@ -49,15 +60,77 @@ class FeatureProfile(NamedTuple):
 
 
 class Profile(NamedTuple):
+    """What the learned rows were like."""
+
     class_shares: dict[str, float]
     features: dict[str, FeatureProfile]
 
 
+class _Fields:
+    """What the profiles of all fields need, worked out once."""
+
+    def __init__(self, arrays: Arrays, weight: float, count: int) -> None:
+        fields = arrays["value_fields"]
+        rows = Counters.of(arrays).faded_rows or arrays["class_rows"].sum()
+        self.weight = weight
+        self.one_row = 1.5 * weight / max(rows, 1)
+        """A value with less weight than this was seen once."""
+        self.counts = arrays["counts"].sum(axis=1)
+        self.seen_once = np.bincount(fields, self.counts * (self.counts < self.one_row), count)
+        self._by_field = np.argsort(fields, kind="stable")
+        self._starts = np.searchsorted(fields[self._by_field], np.arange(count + 1))
+
+    def slots_of(self, field: int) -> Array:
+        return self._by_field[self._starts[field] : self._starts[field + 1]]
+
+
 class Description:
+    """A model's statistics at one moment, which `NaiveBayes.describe` gives.
+
+    Printing it, or showing it in a notebook, lists the classes and the features.
+
+    Examples
+    --------
+    >>> from streamnb import NaiveBayes
+    >>> model = NaiveBayes()
+    >>> model.learn_many([{"size": 1, "colour": "red"}, {"size": 3}], ["small", "small"])
+    >>> model.describe().moments("size")
+    {'small': Moments(weight=2.0, mean=2.0, variance=1.0)}
+    >>> model.describe()
+    2 rows; classes: small (2)
+    size    continuous   mean 2, sd 1
+    colour  categorical  distinct values: 1
+    """
+
     def __init__(self, schema: Schema, arrays: Arrays) -> None:
-        self.schema, self.arrays = schema, arrays
-        self.scale = float(arrays["counters"][COUNTERS.index("scale")])
+        self.schema = schema
+        self.arrays = arrays
+        self.scale = Counters.of(arrays).scale
         self._ends = np.cumsum(self.arrays["value_lengths"])
+
+    def __repr__(self) -> str:
+        counters = Counters.of(self.arrays)
+        weights = self._by_label(
+            list(self.arrays["class_weights"] / self.scale), self.arrays["class_weights"] > 0
+        )
+        classes = [f"{label} ({weight:,.6g})" for label, weight in weights.items()]
+        rows = counters.rows - counters.unlearned
+        lines = [f"{rows:,.0f} rows; classes: {listed(classes) or 'none'}"]
+        names = list(self.schema.features)[:_MOST_SHOWN]
+        width = max(map(len, names), default=0)
+        distinct = self.distinct()
+        for name in names:
+            kind = self.schema.features[name].kind
+            lines.append(f"{name:{width}}  {kind:11}  {self._about(name, distinct)}")
+        if len(self.schema.features) > len(names):
+            lines.append(f"and {len(self.schema.features) - len(names):,} more features")
+        return "\n".join(printable(line.rstrip()) for line in lines)
+
+    def _about(self, name: str, distinct: dict[str, int]) -> str:
+        if self.schema.features[name].axis == "lane":
+            profile = self._number_profile(name, 1.0)
+            return f"mean {profile.mean:,.4g}, sd {profile.sd:,.4g}"
+        return f"distinct values: {distinct[name]:,}" if name in distinct else ""
 
     def _by_label(self, values: list[Any], present: Array) -> dict[Label, Any]:
         return dict(itertools.compress(zip(self.schema.labels, values, strict=True), present))
@@ -90,74 +163,65 @@ class Description:
         }
 
     def distinct(self) -> dict[str, int]:
+        """How many different categories or words each feature has."""
         counts = np.bincount(self.arrays["value_fields"], minlength=len(self.schema.fields))
         return dict(zip(self.schema.fields, counts.tolist(), strict=True))
 
     def profile(self) -> Profile:
-        arrays, features = self.arrays, {}
-        rows, fields, counts = (
-            arrays["class_weights"].sum() or 1,
-            arrays["value_fields"],
-            arrays["counts"].sum(axis=1),
-        )
-        one_row = (
-            1.5
-            * rows
-            / max(arrays["counters"][COUNTERS.index("faded_rows")] or arrays["class_rows"].sum(), 1)
-        )
-        once = np.bincount(fields, counts * (counts < one_row), len(self.schema.fields))
-        by_field = np.argsort(fields, kind="stable")
-        starts = np.searchsorted(fields[by_field], np.arange(len(self.schema.fields) + 1))
+        """What the learned rows were like, for telling whether new ones look different."""
+        arrays = self.arrays
+        weight = float(arrays["class_weights"].sum() or 1)
+        fields = _Fields(arrays, weight, len(self.schema.fields))
+        features = {}
         for name, feature in self.schema.features.items():
-            kind, place = feature.kind, feature.places[-1]
-            if kind == "continuous":
-                n, means, m2 = self._welford(name)
-                mean = float(n @ means / (n.sum() or 1))
-                sd = float(np.sqrt((m2.sum() + n @ (means - mean) ** 2) / (n.sum() or 1)))
-                features[name] = FeatureProfile(
-                    kind, n.sum() / rows, max(float(1 - n.sum() / rows), 0.0), mean, sd
-                )
-                continue
-            total, slots = (
-                float(arrays["totals"][place].sum()),
-                by_field[starts[place] : starts[place + 1]],
-            )
-            per_row = float(total / rows)
-            # Lists and texts have many values to a row, which hides how many rows had none.
-            found = FeatureProfile(
-                kind,
-                per_row,
-                None if kind == "text" or per_row > 1 + 1e-9 else max(1 - per_row, 0.0),
-            )
-            if kind == "categorical" and total:
-                few = slots if len(slots) <= _FEW_VALUES else ()
-                shares = {respelled(self._value(slot)): counts[slot] / total for slot in few}
-                unseen = (once[place] + arrays["overflow"][place] * one_row) / (
-                    total + arrays["overflow"][place] * one_row
-                )
-                found = found._replace(
-                    unseen=float(unseen), shares={k: float(v) for k, v in shares.items()}
-                )
-            features[name] = found
-        return Profile(
-            dict(zip(self.schema.classes, (arrays["class_weights"] / rows).tolist(), strict=True)),
-            features,
+            if feature.axis == "lane":
+                features[name] = self._number_profile(name, weight)
+            else:
+                features[name] = self._field_profile(feature.kind, feature.places[-1], fields)
+        shares = (arrays["class_weights"] / weight).tolist()
+        return Profile(dict(zip(self.schema.classes, shares, strict=True)), features)
+
+    def _number_profile(self, name: str, weight: float) -> FeatureProfile:
+        n, means, m2 = self._welford(name)
+        mean = float(n @ means / (n.sum() or 1))
+        sd = float(np.sqrt((m2.sum() + n @ (means - mean) ** 2) / (n.sum() or 1)))
+        per_row = float(n.sum() / weight)
+        return FeatureProfile(
+            self.schema.features[name].kind, per_row, max(1 - per_row, 0.0), mean, sd
         )
+
+    def _field_profile(self, kind: Kind, field: int, fields: "_Fields") -> FeatureProfile:
+        total = float(self.arrays["totals"][field].sum())
+        per_row = total / fields.weight
+        # Lists and texts have many values to a row, which hides how many rows had none.
+        has_many = kind == "text" or per_row > 1 + 1e-9
+        profile = FeatureProfile(kind, per_row, None if has_many else max(1 - per_row, 0.0))
+        if kind != "categorical" or not total:
+            return profile
+        slots = fields.slots_of(field)
+        few = slots if len(slots) <= _FEW_VALUES else slots[:0]
+        shares = {respelled(self._value(slot)): float(fields.counts[slot] / total) for slot in few}
+        kept_out = self.arrays["overflow"][field] * fields.one_row
+        unseen = (fields.seen_once[field] + kept_out) / (total + kept_out)
+        return profile._replace(unseen=float(unseen), shares=shares)
 
     def telling_values(self, most: int = 15) -> list[Telling]:
         """The values that tell most about one class: by their log odds, less two standard errors,
         so that neither common words nor flukes come first."""
-        counts, fields = self.arrays["counts"] / self.scale, self.arrays["value_fields"]
+        counts = self.arrays["counts"] / self.scale
+        fields = self.arrays["value_fields"]
         if not counts.size or len(self.schema.labels) < 2:
             return []
         common = np.argsort(-counts.sum(axis=1), kind="stable")[:50_000]
-        own, totals = counts[common], self.arrays["totals"][fields[common]] / self.scale
+        own = counts[common]
+        totals = self.arrays["totals"][fields[common]] / self.scale
         others = own.sum(axis=1, keepdims=True) - own
         rest = totals.sum(axis=1, keepdims=True) - totals
         lift = np.log((own + 0.5) / (totals + 1) * (rest + 1) / (others + 0.5))
         sureness = lift - 2 * np.sqrt(1 / (own + 0.5) + 1 / (others + 0.5))
         sureness[(own < 2) | (lift <= 0)] = -np.inf
-        labels, best = sureness.argmax(axis=1), sureness.max(axis=1)
+        labels = sureness.argmax(axis=1)
+        best = sureness.max(axis=1)
         return [
             Telling(
                 self.schema.fields[fields[common[i]]],

@@ -17,6 +17,8 @@ from streamnb.native.jit import call
 
 @dataclass
 class Share:
+    """What one part of a row adds to the log odds of the answer over the runner-up."""
+
     feature: str
     value: str | float | None
     """The number, category, word or recent count. None for the words that a text lacks."""
@@ -38,10 +40,13 @@ class Explanation:
 
 
 def explain(engine: Engine, x: Row) -> Explanation:
-    schema, result = engine.schema, Explanation()
+    """Score the row, and read each part's share from what the kernels leave behind."""
+    schema = engine.schema
+    result = Explanation()
     proba = engine.score_row(x, PREDICT, result.ignored)
     for key, value in engine.encoder.leaves(x).pairs:
-        if schema.options.declared_kind(name := schema.name_of_key(key)) == "ignore":
+        name = schema.name_of_key(key)
+        if schema.options.declared_kind(name) == "ignore":
             result.ignored[name] = "declared as ignore"
         elif plain(value) is None:
             result.ignored[name] = "missing"
@@ -58,7 +63,9 @@ def explain(engine: Engine, x: Row) -> Explanation:
     scores = rows.sum(axis=0)
     if not np.isfinite(scores.max()):
         result.ignored |= {share.feature: "every class is ruled out" for _, share in terms}
-        terms, rows, scores = [], rows[:1], rows[0]
+        terms = []
+        rows = rows[:1]
+        scores = rows[0]
     # By score and not by probability, which is 0 for every class far behind.
     others = (label for label in proba if label is not result.label)
     result.runner_up = max(others, key=lambda label: scores[schema.class_by_label[label]])
@@ -93,19 +100,22 @@ def _odds(rows: Array, answer: int, runner_up: int) -> list[float]:
 
 def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple[int, Share]]:
     """Name the owners of the contributions, from what the kernel left in its scratch."""
-    schema, state = engine.schema, engine.statistics.state
-    scratch, numbers = state.scratch, np.frombuffer(record, HEADER, 1)["numbers"][0]
-    lanes, values = scratch.lanes[:numbers].tolist(), scratch.numbers[:numbers].tolist()
+    schema = engine.schema
+    state = engine.statistics.state
+    scratch = state.scratch
+    numbers = np.frombuffer(record, HEADER, 1)["numbers"][0]
+    lanes = scratch.lanes[:numbers].tolist()
+    values = scratch.numbers[:numbers].tolist()
     sharpness = state.gaussians.curves["sharpness"][0, lanes, 0].tolist()
     for i, (lane, value) in enumerate(zip(lanes, values, strict=True)):
         if not schema.options.weighted and not sharpness[i]:
             result.ignored[schema.lanes[lane]] = "never varied"
         else:
             yield FIRST_NUMBER + i, Share(schema.lanes[lane], value, 0.0)
-    spans = scratch.spans[: engine.statistics.scalar("row_spans")].tolist()
-    used = scratch.cells[: spans[-1][2] if spans else 0]
+    spans = scratch.spans[: engine.statistics.scalar("row_spans")]
+    used = scratch.cells[: spans["stop"].max(initial=0)]
     cells = used[["slot", "start", "stop", "fold", "owner"]].tolist()
-    for place, first, stop, _, _, span_owner, _ in spans:
+    for place, first, stop, span_owner in spans[["field", "first", "stop", "owner"]].tolist():
         name = schema.fields[place]
         if not schema.options.weighted:
             yield span_owner, Share(name, None, 0.0)

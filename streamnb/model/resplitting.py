@@ -5,91 +5,134 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Arrays = dict[str, NDArray[Any]]
+from streamnb.native.arrays import Array
+
+Arrays = dict[str, Array]
 
 Fits = Callable[[int, int, int], bool]
-"""Whether there may be so many new values, values in all, and bytes of them."""
+"""Whether there may be so many new values in a field, values in all, and bytes of them."""
 
 
 class Links(NamedTuple):
     """Which new slots each old one has become, by rising old slot, and how often it has each."""
 
-    olds: NDArray[Any]
-    news: NDArray[Any]
-    repeats: NDArray[Any]
-    staying: NDArray[Any]
+    olds: Array
+    news: Array
+    repeats: Array
+    staying: Array
     """Each old slot's new one, or -1 if it was split."""
 
 
-def values_of(arrays: Arrays, fields: Any) -> dict[int, str]:
-    """Of one field or several, by slot."""
-    text, lengths = arrays["value_text"].tobytes(), arrays["value_lengths"]
-    slots = np.flatnonzero(np.isin(arrays["value_fields"], fields))
-    bounds = zip(
-        slots.tolist(), np.cumsum(lengths)[slots].tolist(), lengths[slots].tolist(), strict=True
-    )
-    return {slot: text[end - size : end].decode(errors="replace") for slot, end, size in bounds}
+def values_of(arrays: Arrays, fields: Any, among: Array | None = None) -> dict[int, str]:
+    """The values of one field or several, by slot. `among` is True for the slots to look at."""
+    is_wanted = np.isin(arrays["value_fields"], fields)
+    slots = np.flatnonzero(is_wanted if among is None else is_wanted & among)
+    ends = np.cumsum(arrays["value_lengths"])[slots]
+    starts = ends - arrays["value_lengths"][slots]
+    text = arrays["value_text"].data
+    return {
+        slot: bytes(text[start:end]).decode(errors="replace")
+        for slot, start, end in zip(slots.tolist(), starts.tolist(), ends.tolist(), strict=True)
+    }
+
+
+class _Tokens:
+    """The slots of the tokens. A new one gets the next, if it fits."""
+
+    def __init__(self, arrays: Arrays, stays: Array, staying: Array, fits: Fits) -> None:
+        self._fits = fits
+        fields = arrays["value_fields"]
+        kept = values_of(arrays, np.unique(fields[~stays]), stays)
+        self._slots = {(int(fields[old]), value): int(staying[old]) for old, value in kept.items()}
+        self._new_in_field = Counter[int]()
+        self._bytes = int(arrays["value_lengths"][stays].sum())
+        self.count = int(stays.sum())
+        self.new_texts: list[bytes] = []
+        self.new_fields: list[int] = []
+
+    def slot_of(self, field: int, token: str) -> int | None:
+        """None if a limit keeps it out."""
+        slot = self._slots.get((field, token))
+        if slot is not None:
+            return slot
+        text = token.encode()
+        if not self._fits(self._new_in_field[field] + 1, self.count + 1, self._bytes + len(text)):
+            return None
+        slot = self._slots[field, token] = self.count
+        self.count += 1
+        self._bytes += len(text)
+        self._new_in_field[field] += 1
+        self.new_texts.append(text)
+        self.new_fields.append(field)
+        return slot
 
 
 def resplit(
     arrays: Arrays, tokens: Mapping[int, list[str]], fits: Fits = lambda *_: True
 ) -> tuple[Arrays, Links]:
-    """`tokens` says what some slots become. New values get the last slots."""
-    lengths, stays = arrays["value_lengths"], np.ones(len(arrays["counts"]), bool)
+    """`tokens` says what some slots become. Only those cost more than a copy."""
+    fields = arrays["value_fields"]
+    lengths = arrays["value_lengths"]
+    stays = np.ones(len(fields), bool)
     stays[list(tokens)] = False
-    fields, field_of = np.unique(arrays["value_fields"][~stays]), arrays["value_fields"].tolist()
-    moved, staying = np.cumsum(stays) - 1, int(stays.sum())
-    slots = {
-        (field_of[old], value): moved[old]
-        for old, value in values_of(arrays, fields).items()
-        if stays[old]
-    }
-    links: list[tuple[Any, Any, int]] = [(old, moved[old], 1) for old in np.flatnonzero(stays)]
-    added: list[bytes] = []
-    added_fields: list[int] = []
-    size, overflow, distinct = int(lengths[stays].sum()), arrays["overflow"].copy(), Counter[int]()
-    is_bernoulli = len(arrays["documents"]) > 0
+    staying = np.where(stays, np.cumsum(stays) - 1, -1)
+    slots = _Tokens(arrays, stays, staying, fits)
+    overflow = arrays["overflow"].copy()
+    found: list[tuple[int, int, int]] = []
     for old, pieces in tokens.items():
+        field = int(fields[old])
         for token, count in Counter(pieces).items():
-            field, data, slot = field_of[old], token.encode(), staying + len(added)
-            if (field, token) not in slots and fits(
-                distinct[field] + 1, slot + 1, size + len(data)
-            ):
-                slots[field, token], size = slot, size + len(data)
-                added.append(data)
-                added_fields.append(field)
-                distinct[field] += 1
-            if (field, token) in slots:
-                links.append((old, slots[field, token], count))
-            else:
+            slot = slots.slot_of(field, token)
+            if slot is None:
                 overflow[field] += 1
-    olds, news, repeats = np.array(sorted(links), np.int64).reshape(-1, 3).T
-    counts = np.zeros((staying + len(added), arrays["counts"].shape[1]))
-    np.add.at(counts, news, arrays["counts"][olds] * (1 if is_bernoulli else repeats[:, None]))
-    text = arrays["value_text"][np.repeat(stays, lengths)].tobytes() + b"".join(added)
+            else:
+                found.append((old, slot, count))
+    olds, news, repeats = np.array(sorted(found), np.int64).reshape(-1, 3).T
+
+    counts = np.zeros((slots.count, arrays["counts"].shape[1]))
+    counts[: stays.sum()] = arrays["counts"][stays]
+    np.add.at(
+        counts, news, arrays["counts"][olds] * (1 if _is_bernoulli(arrays) else repeats[:, None])
+    )
+    new_text = np.frombuffer(b"".join(slots.new_texts), np.uint8)
     result = arrays | {
         "counts": counts,
         "overflow": overflow,
-        "value_text": np.frombuffer(text, np.uint8),
-        "value_lengths": np.append(lengths[stays], list(map(len, added))).astype(np.int32),
-        "value_fields": np.append(arrays["value_fields"][stays], added_fields).astype(np.int32),
+        "value_text": np.append(arrays["value_text"][np.repeat(stays, lengths)], new_text),
+        "value_lengths": np.append(lengths[stays], list(map(len, slots.new_texts))).astype(
+            np.int32
+        ),
+        "value_fields": np.append(fields[stays], slots.new_fields).astype(np.int32),
     }
-    return _recounted(result, fields), Links(olds, news, repeats, np.where(stays, moved, -1))
+    unsplit = np.flatnonzero(stays)
+    at = np.searchsorted(unsplit, olds)
+    links = Links(
+        np.insert(unsplit, at, olds),
+        np.insert(staying[unsplit], at, news),
+        np.insert(np.ones_like(unsplit), at, repeats),
+        staying,
+    )
+    return _recounted(result, np.unique(fields[~stays])), links
 
 
-def _recounted(arrays: Arrays, fields: NDArray[Any]) -> Arrays:
-    """The fields' sums, from their counts."""
-    own = np.isin(arrays["value_fields"], fields)
-    owners, counts = arrays["value_fields"][own], arrays["counts"][own]
-    sums = {"totals": arrays["totals"].copy(), "powers": arrays["powers"].copy()}
-    if len(arrays["documents"]):
+def _is_bernoulli(arrays: Arrays) -> bool:
+    return len(arrays.get("documents", ())) > 0
+
+
+def _recounted(arrays: Arrays, fields: Array) -> Arrays:
+    """With the fields' sums worked out from their counts."""
+    is_own = np.isin(arrays["value_fields"], fields)
+    owners = arrays["value_fields"][is_own]
+    counts = arrays["counts"][is_own]
+    sums = {"totals": arrays["totals"].copy()}
+    if _is_bernoulli(arrays):
         # Two values of one document may have shared a token.
-        counts = arrays["counts"][own] = np.minimum(counts, arrays["documents"][owners])
-        sums["powers"][fields] = 0
-        for k in range(sums["powers"].shape[2]):
-            np.add.at(sums["powers"][..., k], owners, counts ** (k + 1))
+        counts = arrays["counts"][is_own] = np.minimum(counts, arrays["documents"][owners])
+        powers = sums["powers"] = arrays["powers"].copy()
+        powers[fields] = 0
+        for k in range(powers.shape[2]):
+            np.add.at(powers[..., k], owners, counts ** (k + 1))
     sums["totals"][fields] = 0
     np.add.at(sums["totals"], owners, counts)
     return arrays | sums

@@ -10,6 +10,8 @@ Reasons = dict[str, str]
 
 
 class Answered(NamedTuple):
+    """The answers for many rows."""
+
     labels: list[Label]
     values: Array  # [row, label]
     choices: Array  # [row]: an index into `labels`, negative for no answer
@@ -26,6 +28,8 @@ class Scored(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """What a model has learned, in brief."""
+
     class_counts: dict[str, float]
     learned_kinds: dict[str, Kind]
     overflow: dict[str, int]

@@ -5,25 +5,32 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
-from streamnb.model import times
+from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kinds import kind_of
 from streamnb.model.options import Options
 from streamnb.model.values import Kind, Label, feature_name, name_of, plain, respelled, shown
 
 
 class Feature(NamedTuple):
+    """A feature that the model has met."""
+
     kind: Kind
     place: int
-    """Its lane among the continuous features, or its field among the others."""
+    """Its first lane, or its first field."""
+
+    @property
+    def axis(self) -> str:
+        """Whether it has lanes or fields."""
+        return FEATURE_KINDS[self.kind].axis
 
     @property
     def places(self) -> range:
-        """A time has a field for its hour, and the next for its weekday."""
-        return range(self.place, self.place + (len(times.PARTS) if self.kind == "time" else 1))
+        """One, or one for each part, as a time has for its hour and its weekday."""
+        return range(self.place, self.place + (len(FEATURE_KINDS[self.kind].parts) or 1))
 
 
-class Mark(NamedTuple):
-    """How far a schema has come."""
+class Extent(NamedTuple):
+    """How many classes, lanes and fields a schema has. It only grows, so this marks a moment."""
 
     classes: int
     lanes: int
@@ -31,6 +38,8 @@ class Mark(NamedTuple):
 
 
 class Schema:
+    """The names that go with the kernels' numbers for classes, lanes and fields."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
         self.features: dict[str, Feature] = {}
@@ -45,33 +54,45 @@ class Schema:
         """Labels as they were given, by type first, because True equals 1."""
 
     def name_of_key(self, key: Any) -> str:
+        """The name that a row's key stands for."""
         return key if type(key) is str and key in self.features else feature_name(key)
 
     def kind_to_shape(self, name: str) -> Kind | None:
         """What decides whether an object is flattened."""
-        if feature := self.features.get(name):
+        feature = self.features.get(name)
+        if feature:
             return feature.kind
         kind = self.options.declared_kind(name)
-        if kind == self.options.default_kind == "ignore" and name not in self.options.features:
+        is_ignored_by_default = (
+            kind == self.options.default_kind == "ignore" and name not in self.options.features
+        )
+        if is_ignored_by_default:
             wanted = (*self.options.features, *self.features)
-            return None if any(each.startswith(f"{name}.") for each in wanted) else kind
+            if any(each.startswith(f"{name}.") for each in wanted):
+                return None
         return kind
 
     def may_become_text(self, name: str) -> bool:
+        """Whether it is a category that nobody has declared."""
         kind, place = self.features.get(name, (None, 0))
         return kind == "categorical" and bool(self.field_may_become_text[place])
 
-    def feature_of_field(self, field: int) -> str:
-        name = self.fields[field]
+    def feature_at(self, axis: str, place: int) -> str:
+        """The name of the feature that has this lane or field."""
+        name = self._names_on(axis)[place]
         feature = self.features.get(name)
-        is_own = feature and feature.place == field and feature.kind in ("categorical", "text")
-        return name if is_own else name.rpartition(".")[0]
+        is_own_name = feature and feature.axis == axis and feature.places == range(place, place + 1)
+        return name if is_own_name else name.rpartition(".")[0]
+
+    def _names_on(self, axis: str) -> list[str]:
+        return self.lanes if axis == "lane" else self.fields
 
     def kinds(self) -> dict[str, Kind]:
         """Every feature that was met or declared."""
         return self.options.features | self.learned_kinds()
 
     def learned_kinds(self) -> dict[str, Kind]:
+        """Every feature that was met."""
         return {name: each.kind for name, each in self.features.items()}
 
     def add_features(self, first_values: Iterable[tuple[str, Any]]) -> None:
@@ -81,40 +102,45 @@ class Schema:
             self.add_feature(name, self.options.declared_kind(name) or kind_of(name, value))
 
     def add_feature(self, name: str, kind: Kind) -> None:
+        """Give it the next lane or field. Raises `InvalidRow` past the limit."""
         if name in self.features:
             raise InvalidRow(f"feature {shown(name)} is given twice")
-        if len(self.features) >= (limit := self.options.limits.features):
+        limit = self.options.limits.features
+        if len(self.features) >= limit:
             raise InvalidRow(
                 f"feature {shown(name)} is past the limit of {limit:,} features;"
                 " raise limits.features if that is intended"
             )
-        names = self.lanes if kind == "continuous" else self.fields
+        rules = FEATURE_KINDS[kind]
+        names = self._names_on(rules.axis)
+        new_names = [f"{name}.{part}" for part in rules.parts] or [name]
         self.features[name] = Feature(kind, len(names))
-        names += [f"{name}.{part}" for part in times.PARTS] if kind == "time" else [name]
-        for _ in () if kind == "continuous" else self.features[name].places:
-            self.field_is_text.append(kind == "text")
-            self.field_may_become_text.append(
-                kind == "categorical" and not self.options.declared_kind(name)
-            )
+        names += new_names
+        if rules.axis == "field":
+            may_become_text = kind == "categorical" and not self.options.declared_kind(name)
+            self.field_is_text += bytes([rules.is_text] * len(new_names))
+            self.field_may_become_text += bytes([may_become_text] * len(new_names))
 
     def set_text(self, field: int, is_text: bool) -> None:
-        """For an undeclared feature."""
+        """Make an undeclared category text, or take that back."""
         self.features[self.fields[field]] = Feature("text" if is_text else "categorical", field)
-        self.field_is_text[field], self.field_may_become_text[field] = is_text, not is_text
+        self.field_may_become_text[field] = not is_text
+        self.field_is_text[field] = is_text  # Last, as it shows that the change is complete.
 
     def known_spelling(self, label: Any) -> Any:
         """The label, or the model's own spelling of it, such as true for "TRUE"."""
         if type(label) is str and label in self.classes:
             return label
         text = name_of(label, "the label")
-        if text not in self.classes and text not in (named := self.options.named_labels):
-            usual = respelled(text)
-            if usual in ("true", "false") or usual.lstrip("-").isdigit():
-                twins = (
-                    name for name in (*self.classes, *sorted(named)) if respelled(name) == usual
-                )
-                return next(twins, label)
-        return label
+        if text in self.classes:
+            return label
+        named = self.options.named_labels
+        usual = respelled(text)
+        has_other_spellings = usual in ("true", "false") or usual.lstrip("-").isdigit()
+        if text in named or not has_other_spellings:
+            return label
+        twins = (name for name in (*self.classes, *sorted(named)) if respelled(name) == usual)
+        return next(twins, label)
 
     def class_of(self, label: Any) -> int:
         """The label's class, which is added if it is new."""
@@ -127,7 +153,7 @@ class Schema:
         return found
 
     def add_class(self, label: Any) -> int:
-        """Unless there is one of exactly this text."""
+        """The class with exactly the label's text, which is added if it is new."""
         text = name_of(label, "the label")
         if text in self.classes:
             return self.classes[text]
@@ -138,7 +164,8 @@ class Schema:
         if label in self.class_by_label:
             twin = self.labels[self.class_by_label[label]]
             raise InvalidRow(f"label {label!r} cannot be told from {twin!r}; send just one of them")
-        if len(self.labels) >= (limit := self.options.limits.classes):
+        limit = self.options.limits.classes
+        if len(self.labels) >= limit:
             raise InvalidRow(
                 f"label {shown(label)} is past the limit of {limit:,} classes;"
                 " raise limits.classes if that is intended"
@@ -147,28 +174,30 @@ class Schema:
         self.labels.append(label)
         return len(self.labels) - 1
 
-    def mark(self) -> Mark:
-        return Mark(len(self.labels), len(self.lanes), len(self.fields))
+    def extent(self) -> Extent:
+        """Its present one, to which `cut_to` can bring it back."""
+        return Extent(len(self.labels), len(self.lanes), len(self.fields))
 
-    def cut_to(self, mark: Mark) -> None:
-        """Take out what came after `mark`, even if adding it or an earlier cut was interrupted."""
-        classes, lanes, fields = mark
+    def cut_to(self, extent: Extent) -> None:
+        """Take out what came after it, even if adding that or an earlier cut was interrupted."""
+        classes, lanes, fields = extent
         if len(self.labels) > classes:
             self.class_by_spelling.clear()
         del self.labels[classes:], self.lanes[lanes:]
         del self.fields[fields:], self.field_is_text[fields:], self.field_may_become_text[fields:]
         while self.features:
-            kind, place = next(reversed(self.features.values()))
-            if place < (lanes if kind == "continuous" else fields):
+            latest = next(reversed(self.features.values()))
+            if latest.place < len(self._names_on(latest.axis)):
                 break
             self.features.popitem()
         for index in (self.classes, self.class_by_label):
             while len(index) > classes:
                 index.popitem()
 
-    def copy_to(self, mark: Mark) -> "Schema":
+    def copy_to(self, extent: Extent) -> "Schema":
+        """An independent copy of what it had at that extent."""
         schema = Schema(self.options)
         for name in vars(self).keys() - {"options", "class_by_spelling"}:
             setattr(schema, name, copy.copy(getattr(self, name)))
-        schema.cut_to(mark)
+        schema.cut_to(extent)
         return schema

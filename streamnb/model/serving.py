@@ -33,10 +33,10 @@ def left_out(model: NaiveBayes, x: Row) -> list[str]:
 def has_class(model: NaiveBayes, name: Any) -> bool:
     """Whether the model has a class with this text."""
     with model._lock:
-        return name in model._engine.settled_schema().classes
+        return name in model._engine.learned_schema().classes
 
 
 def known_spelling(model: NaiveBayes, label: Any) -> Any:
     """The label as this model spells it, such as true for "TRUE"."""
     with model._lock:
-        return model._engine.settled_schema().known_spelling(label)
+        return model._engine.learned_schema().known_spelling(label)

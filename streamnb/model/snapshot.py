@@ -6,26 +6,16 @@ from typing import Self
 import numpy as np
 
 from streamnb.errors import InvalidSnapshot
-from streamnb.model.arrays import Arrays, blank_arrays, size_of
+from streamnb.model.arrays import Arrays, Counters, size_of
 from streamnb.model.container import Contents
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.weighted.parts import STORED
+from streamnb.model.feature_kinds import FEATURE_KINDS
+from streamnb.model.kernels import parts
+from streamnb.model.kernels.state import declarations_for
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import feature_name
 from streamnb.model.weighted import storing
-from streamnb.native.arrays import Array
-
-_NEVER_NEGATIVE = (
-    "class_weights",
-    "class_rows",
-    "counts",
-    "totals",
-    "documents",
-    "overflow",
-    "counters",
-)
-
 
 EVENT_IDS = "worker.ids"
 
@@ -41,11 +31,13 @@ class Ledger:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
+        """Read it from a snapshot's arrays, which need not have one."""
         ids = arrays.get(EVENT_IDS, np.zeros(0))
         event_ids = ids.tobytes() if ids.dtype == np.int64 else b""
         return cls(bytes(arrays.get("provenance", b"")), event_ids)
 
     def to_arrays(self) -> Arrays:
+        """The arrays that it is stored in."""
         arrays: Arrays = {}
         if self.event_ids:
             arrays[EVENT_IDS] = np.frombuffer(self.event_ids, np.int64)
@@ -54,6 +46,7 @@ class Ledger:
 
 
 def contents_of(engine: Engine) -> Contents:
+    """The header and the arrays of a snapshot, which share no memory with the model."""
     schema, arrays = engine.copied()
     model = {
         "options": schema.options.model_dump(),
@@ -64,12 +57,13 @@ def contents_of(engine: Engine) -> Contents:
 
 
 def engine_from(contents: Contents) -> Engine:
+    """Raises `InvalidSnapshot` unless the contents are those of a whole model."""
     header, stored = contents
     try:
         model = header["model"]
         schema = Schema(Options.checked(model["options"]))
         for name, kind in model["features"]:
-            _require(kind in ("continuous", "categorical", "text", "time"), "a feature has no kind")
+            _require(kind in FEATURE_KINDS, "a feature has no kind")
             schema.add_feature(feature_name(name), kind)
         for label in model["labels"]:
             schema.add_class(label)
@@ -82,32 +76,18 @@ def engine_from(contents: Contents) -> Engine:
 
 
 def _checked(stored: Arrays, schema: Schema) -> Arrays:
+    """The arrays that the model needs. Nothing is allocated for them before this has passed."""
     size = size_of(stored)
-    _require(size[:3] == (len(schema.labels), len(schema.lanes), len(schema.fields)), "wrong sizes")
-    # Before any allocation, so that a small file cannot ask for a huge one.
-    for name, rows in (("counts", size.slots), ("totals", size.fields), ("moments", size.lanes)):
-        _require(stored[name].shape[:2] == (rows, size.classes), f"{name} has a wrong shape")
-    blanks, arrays = blank_arrays(size, schema.options), {}
-    for name, blank in blanks.items():
-        array = arrays[name] = stored[name]
-        _require(
-            (array.dtype, array.shape) == (blank.dtype, blank.shape), f"{name} has a wrong shape"
-        )
-        _require(array.dtype.kind != "f" or (np.abs(array) < 1e300).all(), f"{name} is not finite")
-        _require(name not in _NEVER_NEGATIVE or (array >= 0).all(), f"{name} is negative")
-    fields, lengths = arrays["value_fields"], arrays["value_lengths"]
-    _require(_below(fields, size.fields), "a value has no feature")
-    _require((lengths > 0).all() and lengths.sum() == size.text, "the lengths do not add up")
-    *counts, scale, _ = arrays["counters"]
-    _require(max(counts) < 2**62 and 1 <= scale <= 2**8, "the counters are out of range")
+    _require((size.classes, size.lanes, size.fields) == schema.extent(), "wrong sizes")
+    declarations = declarations_for(schema.options)
+    parts.check(stored, declarations, size.by_axis())
+    _require(stored["value_lengths"].sum() == size.text, "the lengths do not add up")
+    counters = Counters.of(stored)
+    are_in_range = all(0 <= each < 2**62 for each in counters) and 1 <= counters.scale <= 2**8
+    _require(are_in_range, "the counters are out of range")
     if schema.options.weighted:
-        storing.check(stored, size.by_axis())
-        arrays |= {name: stored[name] for name in STORED}
-    return arrays
-
-
-def _below(values: Array, limit: Array | int) -> bool:
-    return bool(((values >= 0) & (values < limit)).all())
+        storing.check(stored)
+    return {name: stored[name] for name in ("counters", *declarations)}
 
 
 def _require(condition: object, otherwise: str) -> None:

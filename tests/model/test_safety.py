@@ -183,7 +183,7 @@ def test_log_probabilities_leave_out_a_class_that_has_faded():
 def test_a_new_class_does_not_rebuild_the_costs():
     rows, costs = [({}, i) for i in range(300)], {299: {0: 500, 299: 3}, 0: {299: 900}}
     assert lines_run(lambda: learned(rows, costs=costs)) < 1.5 * lines_run(lambda: learned(rows))
-    matrix = learned(rows, costs=costs)._engine.statistics.state.costs[:300, :300]
+    matrix = learned(rows, costs=costs)._engine.statistics.state.classes.costs[:300, :300]
     expected = 1 - np.eye(300)
     expected[[0, 299, 299], [299, 299, 0]] = 500, 3, 900
     assert (matrix == expected).all()

@@ -2,59 +2,64 @@
 
 import numpy as np
 
-from streamnb.model import times
+from streamnb.model import times, words
 from streamnb.model.kernels.fading import rescale
-from streamnb.model.kernels.layout import BERNOULLI, LANES
-from streamnb.model.kernels.moments import merge_lane
-from streamnb.model.kernels.plain.bernoulli import list_if_heavy
+from streamnb.model.kernels.layout import BERNOULLI
 from streamnb.model.kernels.state import State
-from streamnb.model.kernels.vocabulary import AS_IS, find, insert, key_of
+from streamnb.model.kernels.statistics.bernoulli import list_if_heavy
+from streamnb.model.kernels.vocabulary import AS_IS, Vocabulary, find, insert, key_of
 from streamnb.native.arrays import Array
-from streamnb.native.jit import entry, inlined
+from streamnb.native.jit import entry, inlined, kernel
 from streamnb.native.memory import load, part, prefetch
-from streamnb.native.simd import summed
 
-parts_of_text, parts_of_unix_time = inlined(times.parts_of_text), inlined(times.parts_of_unix_time)
+parts_of_text = inlined(times.parts_of_text)
+parts_of_unix_time = inlined(times.parts_of_unix_time)
+_is_sentence = kernel(words.is_sentence)
 
 
 @entry
 def absorb(state: State, text: Array, lengths: Array, fields: Array, slots: Array) -> None:
     """Find or insert each of a run of values, and write its slot to `slots`."""
-    s, v = state.scalars[0], state.vocabulary
+    s = state.scalars[0]
+    v = state.vocabulary
     start = 0
     for i in range(len(fields)):
         key = key_of(s.salt, fields[i], text, start, start + lengths[i], AS_IS)
         slot = find(v, fields[i], text, key)
         slots[i] = slot = slot if slot >= 0 else insert(v, s, fields[i], text, key)
         start += lengths[i]
-        if v.values[slot].is_sentence:
-            v.fields[fields[i]].sentences += summed(state.counts[slot])
         if s.text_model == BERNOULLI and v.fields[fields[i]].is_text:
             for label in range(s.classes):
                 list_if_heavy(state, s, slot, label)
 
 
 @entry
-def merge_moments(moments: Array, other: Array, lanes: Array, labels: Array) -> None:
-    """Pool `other` into `moments`, where its lanes and classes are `lanes` and `labels`."""
-    for i in range(len(lanes)):
-        for c in range(len(labels)):
-            if labels[c] >= 0:
-                target = moments[lanes[i] // LANES, labels[c]]
-                merge_lane(target, lanes[i] % LANES, other[i // LANES, c], i % LANES)
-
-
-@entry
 def multiply_weights(state: State, factor: float) -> None:
     """Scale all statistics, and work out the totals afresh."""
     s = state.scalars[0]
-    s.era += 1
+    s.moments_version += 1
     rescale(state, s, factor, 0.0)
 
 
 @entry
+def find_sentences(vocabulary: Vocabulary, slots: Array, are_sentences: Array) -> None:
+    """Say for each of some slots whether its value reads as a sentence."""
+    for i in range(len(slots)):
+        value = vocabulary.values[slots[i]]
+        utf8 = part(vocabulary.text, value.start, value.start + value.length)
+        unusual_bytes = 0
+        for byte in utf8:
+            unusual_bytes += not 0x20 < byte < 0x80
+        # Most values are short ASCII with hardly a space, which is quicker to see.
+        may_be_one = unusual_bytes >= 3 or len(utf8) > words.LONGEST_CATEGORY
+        are_sentences[i] = may_be_one and _is_sentence(utf8)
+
+
+@entry
 def any_beyond(numbers: Array, limit: float) -> bool:
-    found, length = 0, len(numbers) // 4
+    """Whether any number is larger in size than the limit. NaN is not."""
+    found = 0
+    length = len(numbers) // 4
     for i in range(length):  # Memory serves four streams faster than one.
         for stream in range(4):
             found += abs(numbers[stream * length + i]) > limit

@@ -14,11 +14,15 @@ def decide(proba: Array, weights: Array, costs: Array, min_confidence: float) ->
     top = index_of_largest(proba)
     if proba[top] < min_confidence:
         return ABSTAINED
-    choice, least = top, math.inf
-    for answer in range(len(proba) if len(costs) else 0):
+    if not len(costs):
+        return top
+    choice = top
+    least = math.inf
+    for answer in range(len(proba)):
         expected = 0.0
         for truth in range(len(proba)):
             expected += costs[answer, truth] * proba[truth]
         if expected < least and weights[answer] > 0:
-            choice, least = answer, expected
+            choice = answer
+            least = expected
     return choice

@@ -5,12 +5,17 @@ import math
 from streamnb.native.jit import inlined
 from streamnb.native.simd import Numbers, bits_of, from_bits, larger, where
 
-_LEAST_EXPONENT, _LOG2_E = -707.0, math.log2(math.e)
+_LEAST_EXPONENT = -707.0
+_LOG2_E = math.log2(math.e)
 _ROUNDING = 1.5 * 2**52  # Adding this leaves the nearest whole number in the lowest bits.
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
-_ATANH, _ROOT_TWO = tuple(2 / (2 * k + 1) for k in range(11)), math.sqrt(2)
-_MANTISSA, _BITS_OF_ONE, _BITS_OF_2_TO_52 = 2**52 - 1, 1023 << 52, 1075 << 52
+_ATANH = tuple(2 / (2 * k + 1) for k in range(11))
+_ROOT_TWO = math.sqrt(2)
+_MANTISSA = 2**52 - 1
+_BITS_OF_ONE = 1023 << 52
+_BITS_OF_2_TO_52 = 1075 << 52
 
 
 @inlined
@@ -19,7 +24,8 @@ def exp(x: Numbers) -> Numbers:
     shifted = larger(x, _LEAST_EXPONENT) * _LOG2_E + _ROUNDING
     k = shifted - _ROUNDING
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW  # Cody and Waite (1980).
-    t, r2 = _TAYLOR, r * r
+    t = _TAYLOR
+    r2 = r * r
     r4 = r2 * r2
     low = (t[2] + t[3] * r) + (t[4] + t[5] * r) * r2
     middle = (t[6] + t[7] * r) + (t[8] + t[9] * r) * r2
@@ -41,7 +47,8 @@ def log(x: Numbers) -> Numbers:
     mantissa, exponent = split(x)
     k = where(mantissa > _ROOT_TWO, exponent + 1, exponent)
     near_one = where(mantissa > _ROOT_TWO, 0.5 * mantissa, mantissa)
-    t, u = _ATANH, (near_one - 1) / (near_one + 1)
+    t = _ATANH
+    u = (near_one - 1) / (near_one + 1)
     u2 = u * u
     u4 = u2 * u2
     odd = t[1] + u4 * (t[3] + u4 * (t[5] + u4 * (t[7] + u4 * t[9])))

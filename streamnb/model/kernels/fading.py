@@ -4,11 +4,9 @@ Old counts are left alone and each new row weighs a little more (`scale`). Every
 one sweep divides everything by a power of two, which is exact, and drops what has faded.
 """
 
-from streamnb.model.kernels.layout import BERNOULLI
-from streamnb.model.kernels.moments import scale_moments
-from streamnb.model.kernels.plain.bernoulli import recount_powers
 from streamnb.model.kernels.state import State
-from streamnb.model.kernels.vocabulary import drop
+from streamnb.model.kernels.statistics.all import STATISTICS
+from streamnb.model.kernels.statistics.steps import in_turn
 from streamnb.model.kernels.weighted import sampling
 from streamnb.model.values import HALF_LIVES_KEPT
 from streamnb.native.arrays import Record
@@ -16,6 +14,8 @@ from streamnb.native.jit import inlined, kernel
 from streamnb.native.simd import summed
 
 HALF_LIVES_PER_SWEEP = 4
+
+_fade = in_turn([each.fade for each in STATISTICS])
 
 
 @inlined
@@ -36,9 +36,9 @@ def tick(state: State, s: Record) -> None:
     """Make the row just counted the newest."""
     s.faded_rows += scale_at(s, s.clock + 1)
     s.clock += 1
-    s.era += 1
+    s.moments_version += 1
     if _sweeps(s, s.clock) > _sweeps(s, s.clock - 1):
-        weight = summed(state.class_weights)
+        weight = summed(state.classes.weights)
         rescale(state, s, 2.0**-HALF_LIVES_PER_SWEEP, weight / s.faded_rows * 2.0**-HALF_LIVES_KEPT)
     s.scale = scale_at(s, s.clock)
 
@@ -48,26 +48,8 @@ def rescale(state: State, s: Record, factor: float, floor: float) -> None:
     """Multiply every weight by `factor`, and drop whatever is left below `floor`."""
     s.faded_rows *= factor
     for c in range(s.classes):
-        weight = state.class_weights[c] * factor
-        state.class_weights[c] = weight if weight >= floor else 0.0
-    scale_moments(state.gaussians.grids, factor, floor)
+        weight = state.classes.weights[c] * factor
+        state.classes.weights[c] = weight if weight >= floor else 0.0
+    _fade(state, s, factor, floor)
     if s.weighted:
         sampling.fade(state.sample, factor)
-    counts, totals = state.counts, state.totals
-    totals.fill(0.0)
-    for each in state.vocabulary.fields:
-        each.sentences = 0.0
-    for slot in range(s.slots):
-        field = state.vocabulary.values[slot].field
-        if field >= 0 and summed(counts[slot]) * factor < floor:
-            drop(state.vocabulary, s, slot)
-        elif field >= 0:
-            for c in range(s.classes):
-                counts[slot, c] *= factor
-                totals[field, c] += counts[slot, c]
-            if state.vocabulary.values[slot].is_sentence:
-                state.vocabulary.fields[field].sentences += summed(counts[slot])
-    for c in range(s.classes if s.text_model == BERNOULLI else 0):
-        for field in range(s.fields):
-            state.absences.documents[field, c] *= factor
-        recount_powers(state, s, c)

@@ -7,47 +7,74 @@ import numpy as np
 from streamnb.native.arrays import Array, record
 
 MULTINOMIAL, BERNOULLI, COMPLEMENT = range(3)
+"""The text models."""
+
 LEARN, PREDICT, JOINT = 1, 2, 4
-"""Steps, to be or-ed. JOINT gives log scores in place of probabilities."""
+"""What to do with a row, to be or-ed. JOINT gives log scores in place of probabilities."""
 
 LANES = 16
-POWERS = 8
+"""In one block of moments."""
 TILE = 64
+"""The most rows of a table that are scored together."""
+NEVER = 2**62
+"""A number of rows that is not reached."""
 
 PRIOR, FIRST_NUMBER = 0, 1
 """The first owners of `scratch.contributions`. After the numbers come spans and cells."""
 
 
-SCALARS = record(
-    floats="alpha ddof half_life min_confidence scale faded_rows",
-    integers="""text_model weighted fixed_priors max_values max_bytes salt
-        rows unlearned clock classes lanes fields slots text_used live_slots live_bytes
-        era heavy heavy_after_pruning row row_spans notes
-        need_classes need_slots need_bytes need_cells
-        reserved_bytes sample_bytes""",
+class ByteCosts(NamedTuple):
+    """What each lane, field and slot adds to a model's size: once, and for each class."""
+
+    lane_bytes: int
+    lane_class_bytes: int
+    field_bytes: int
+    field_class_bytes: int
+    slot_bytes: int
+    slot_class_bytes: int
+
+
+_SETTINGS = record(
+    floats="alpha ddof half_life min_confidence",
+    integers="text_model weighted fixed_priors max_values max_bytes reserved_bytes sample_bytes",
 )
+_PROGRESS = record(floats="scale faded_rows", integers="rows unlearned clock pause_at")
+"""`clock` counts the rows under the present half-life, and `scale` is what the latest one weighs.
+The loop stops when `rows` reaches `pause_at`."""
+_SIZES = record(integers="classes lanes fields slots text_used live_slots live_bytes")
+"""A value that is dropped keeps its slot and its text, but is not live."""
+_BOOKKEEPING = record(integers="salt moments_version heavy heavy_after_pruning")
+"""`moments_version` goes up when all Gaussian curves are stale. `heavy` counts Bernoulli's list."""
+_LOOP = record(integers="row row_spans notes need_classes need_slots need_bytes need_cells")
+"""The row at hand, how many unseen fields are noted, and the room that the loop stopped for."""
+_BYTE_COSTS = record(integers=" ".join(ByteCosts._fields))
+_GROUPS = _SETTINGS, _PROGRESS, _SIZES, _BOOKKEEPING, _LOOP, _BYTE_COSTS
+SCALARS = np.dtype([each for group in _GROUPS for each in group.descr], align=True)
+"""The state's single numbers, which kernels call `s`."""
 
 MOMENT_NAMES = (
     *("n", "mean", "m2", "n_carry", "sum", "sum_carry", "sum_low"),
     *("squares", "squares_carry", "squares_low", "noise"),
 )
-# One class's moments for 16 lanes, side by side, so that a row updates several lanes at once.
 MOMENTS = np.dtype([(name, "f8", (LANES,)) for name in MOMENT_NAMES], align=True)
-FIT = record(integers="era changed textbook")
-"""Four lanes' curves. `changed` is 0 if they are fresh, class + 1 if one is stale, else -1."""
-FIELD = record(
-    floats="sentences", integers="is_text may_become_text becomes_text distinct overflow"
-)
-"""`sentences` is the weight of its values that are sentences, if it may become text."""
-# Four classes' curves for one lane. Sharpness is 1 / sd, or 0 if the lane has never varied.
+"""One class's moments for a block of lanes, side by side."""
 CURVES = np.dtype(
     [(name, "f8", (4,)) for name in ("mean", "sharpness", "peak_factor", "peak_log")], align=True
 )
-_SMALL_INTEGERS = [(name, "i4") for name in ("length", "field", "cell")]
-_FLAGS = [(name, "i2") for name in ("heavy", "is_sentence")]
-VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS, *_FLAGS], align=True)
+"""Four classes' curves for one lane. Sharpness is 1 / sd, or 0 if the lane has never varied."""
+FRESHNESS = record(integers="moments_version changed textbook")
+"""Of four lanes' curves. `changed` is 0 if they are fresh, class + 1 if one is stale, else -1.
+They are `textbook` if no class had to borrow a variance."""
+
+FIELD = record(integers="is_text distinct overflow")
+"""`overflow` counts the values that a limit has kept out."""
+_SMALL_INTEGERS = [(name, "i4") for name in ("length", "field", "cell", "heavy")]
+VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS], align=True)
+"""A slot's text. `cell` is where the row at hand last had it. A dropped value's field is -1."""
 CELL = record(floats="count", integers="hash slot start stop fold owner")
-SPAN = record(integers="field first stop text text_size owner is_list")
+"""One category or word of the row at hand. An unseen one's slot is -1."""
+SPAN = record(integers="field first stop text text_size owner")
+"""The cells of one field, and the address of the text that they lie in."""
 
 HEADER = record(floats="weight", integers="label numbers strings size cells is_late")
 NUMBER = record(floats="value", integers="lane")
@@ -78,11 +105,14 @@ NO_TABLE = Table()
 
 
 class Scores(NamedTuple):
+    """Where the kernels write the rows' answers."""
+
     values: Array  # [row, class]. A row spills into the next, and the last into spare room.
     choices: Array  # [row]
     unseen: Array  # [note, (row, field)]: fields that added nothing. Empty if nobody asks.
 
 
 def new_scores(rows: int, classes: int, notes: int = 0) -> Scores:
+    """Room for that many answers, and for that many notes of unseen fields."""
     values = np.empty(rows * classes + 3)[:-3].reshape(rows, classes)
     return Scores(values, np.empty(rows, np.int32), np.empty((notes, 2), np.int64))

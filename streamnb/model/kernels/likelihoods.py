@@ -1,14 +1,16 @@
 """Each class's likelihood, held as factor * exp(log), because a logarithm costs ten products."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamnb.model.kernels.elementary import exp
 from streamnb.native.arrays import Array
 from streamnb.native.jit import inlined, kernel
+from streamnb.native.memory import part
 from streamnb.native.simd import Numbers, across, every, filled, four, largest, spread
 
-_SMALL, _LARGE = 1e-60, 1e60
+_SMALL = 1e-60
+_LARGE = 1e60
 
 
 class Likelihoods(NamedTuple):
@@ -18,8 +20,16 @@ class Likelihoods(NamedTuple):
     factors: Array
 
 
+@inlined
+def vectors_at(state: Any, first: int, classes: int) -> Likelihoods:
+    """Two of the scratch vectors: 0 and 1 for the row's result, or 2 and 3 to spare."""
+    vectors = state.scratch.vectors
+    return Likelihoods(part(vectors[first], 0, classes), part(vectors[first + 1], 0, classes))
+
+
 @kernel
 def take_logs(each: Likelihoods) -> None:
+    """Move each factor into its log."""
     for c in range(len(each.logs)):
         each.logs[c] += math.log(each.factors[c])
         each.factors[c] = 1.0
@@ -27,11 +37,13 @@ def take_logs(each: Likelihoods) -> None:
 
 @inlined
 def in_range(factors: Numbers) -> bool:
+    """Whether a few more products could neither overflow nor underflow."""
     return bool(every((factors > _SMALL) & (factors < _LARGE)))
 
 
 @inlined
 def keep_in_range(each: Likelihoods) -> None:
+    """Take logs if any factor is getting too large or too small."""
     all_fit = True
     for c in range(0, len(each.factors), 4):
         all_fit &= in_range(filled(each.factors, c, 1.0))

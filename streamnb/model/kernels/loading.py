@@ -1,21 +1,37 @@
 """Loading one row of a table, or one record, into the scratch arrays."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, Table
-from streamnb.model.kernels.state import Scratch, State, Vocabulary
-from streamnb.model.kernels.vocabulary import AS_IS, AS_WORD, admit, find, look_up, model_bytes
+from streamnb.model.kernels.scratch import Scratch
+from streamnb.model.kernels.vocabulary import (
+    AS_IS,
+    AS_WORD,
+    Vocabulary,
+    admit,
+    find,
+    look_up,
+    model_bytes,
+)
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import inlined, int64, kernel
 from streamnb.native.memory import address_of, array_at, load, padded, part
 
-_HEADER_BYTES, _NUMBER_BYTES, _STRING_BYTES = HEADER.itemsize, NUMBER.itemsize, STRING.itemsize
+if TYPE_CHECKING:
+    from streamnb.model.kernels.state import State
+_HEADER_BYTES = HEADER.itemsize
+_NUMBER_BYTES = NUMBER.itemsize
+_STRING_BYTES = STRING.itemsize
 _IN_WORDS = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)])
 
 
 class LoadedRow(NamedTuple):
+    """The row at hand. Its arrays are views, mostly of the scratch. A missing number is NaN."""
+
     label: int
     weight: float
     lanes: Array
@@ -58,24 +74,34 @@ def _add_string(
     state: State, so_far: _Filled, field: int, text: Array, start: int, stop: int, count: float
 ) -> _Filled:
     """Add a cell for a category, for each word of a text, or with a count for a token or tag."""
-    v, scratch, (spans, cells, has_unseen) = state.vocabulary, state.scratch, so_far
-    if not (count and spans and scratch.spans[spans - 1].field == field):
-        span, spans = scratch.spans[spans], spans + 1
-        span.field, span.first, span.is_list = field, cells, count != 0
-        span.text, span.text_size = address_of(text), len(text)
+    v = state.vocabulary
+    scratch = state.scratch
+    spans, cells, has_unseen = so_far
+    is_next_item = count and spans and scratch.spans[spans - 1].field == field
+    if not is_next_item:
+        span = scratch.spans[spans]
+        spans += 1
+        span.field = field
+        span.first = cells
+        span.text = address_of(text)
+        span.text_size = len(text)
     is_text = v.fields[field].is_text
+    may_repeat = is_text or count != 0
     fold = AS_WORD if is_text and not count else AS_IS
     while start < stop:
-        start, end = _next_word(text, start, stop) if fold else (start, stop)
+        end = stop
+        if fold == AS_WORD:
+            start, end = _next_word(text, start, stop)
         if start < end:
             cell = scratch.cells[cells]
             key, cell.slot = look_up(v, state.scalars[0].salt, field, text, start, end, fold)
             cell.hash, cell.start, cell.stop, cell.fold = key
-            cell.count, may_repeat = count or 1.0, is_text or count != 0
+            cell.count = count or 1.0
             has_unseen |= cell.slot < 0
-            cells += cell.slot < 0 or not (
-                may_repeat and _joins_earlier_cell(v, scratch.cells, cells)
+            is_repeat = (
+                cell.slot >= 0 and may_repeat and _joins_earlier_cell(v, scratch.cells, cells)
             )
+            cells += not is_repeat
         start = end
     scratch.spans[spans - 1].stop = cells
     return _Filled(spans, cells, has_unseen)
@@ -91,26 +117,34 @@ def _row(
     filled: _Filled,
     is_late: bool,
 ) -> LoadedRow:
-    spans, cells = part(scratch.spans, 0, filled.spans), part(scratch.cells, 0, filled.cells)
+    spans = part(scratch.spans, 0, filled.spans)
+    cells = part(scratch.cells, 0, filled.cells)
     return LoadedRow(int64(label), weight, lanes, numbers, spans, cells, filled.has_unseen, is_late)
 
 
 @inlined
 def header_at(address: int) -> Record:
+    """The header of the record at an address."""
     return array_at(address, 1, HEADER)[0]
 
 
 @inlined
 def read_record(state: State, address: int) -> LoadedRow:
-    scratch, header, filled = state.scratch, header_at(address), _Filled(0, 0, False)
+    """Load the record at an address, and look up its values."""
+    scratch = state.scratch
+    header = header_at(address)
+    filled = _Filled(0, 0, False)
     given = array_at(address + _HEADER_BYTES, header.numbers, NUMBER)
-    lanes, numbers = part(scratch.lanes, 0, len(given)), part(scratch.numbers, 0, len(given))
+    lanes = part(scratch.lanes, 0, len(given))
+    numbers = part(scratch.numbers, 0, len(given))
     for i in range(len(given)):
-        lanes[i], numbers[i] = given[i].lane, given[i].value
+        lanes[i] = given[i].lane
+        numbers[i] = given[i].value
     start = _HEADER_BYTES + _NUMBER_BYTES * len(given)
     text = array_at(address, header.size, np.uint8)
     for _ in range(header.strings):
-        string, start = array_at(address + start, 1, STRING)[0], start + _STRING_BYTES
+        string = array_at(address + start, 1, STRING)[0]
+        start = start + _STRING_BYTES
         stop = start + string.length
         filled = _add_string(state, filled, string.field, text, start, stop, string.count)
         start = padded(stop)
@@ -119,11 +153,13 @@ def read_record(state: State, address: int) -> LoadedRow:
 
 @inlined
 def entry_of(column: Record, row: int) -> int:
+    """Which of a column's strings a row has."""
     return int64(load(column.codes + 4 * row, np.int32)) if column.codes else row
 
 
 @inlined
 def bounds_of(column: Record, entry: int) -> tuple[int, int]:
+    """Where one of a column's strings starts and ends in its text."""
     if column.wide:
         at = column.offsets + 8 * entry
         return load(at, np.int64), load(at + 8, np.int64)
@@ -133,12 +169,15 @@ def bounds_of(column: Record, entry: int) -> tuple[int, int]:
 
 @inlined
 def weight_of(table: Table, row: int) -> float:
+    """The weight that a table's row was given."""
     return float(table.weights[row]) if len(table.weights) else 1.0
 
 
 @inlined
 def read_table_row(state: State, table: Table, row: int) -> LoadedRow:
-    scratch, filled = state.scratch, _Filled(0, 0, False)
+    """Load one row of a table, and look up its values."""
+    scratch = state.scratch
+    filled = _Filled(0, 0, False)
     for column in table.strings:
         start, stop = bounds_of(column, entry_of(column, table.first + row))
         if start < stop:
@@ -155,7 +194,8 @@ def assign_owners(contributions: Array, row: LoadedRow, classes: int) -> int:
     """Give a row of zeros to the prior, and to each number, field and known value."""
     owners = FIRST_NUMBER + len(row.lanes)
     for span in row.spans:
-        span.owner, owners = owners, owners + 1
+        span.owner = owners
+        owners = owners + 1
     for cell in row.cells:
         cell.owner = owners
         owners += cell.slot >= 0
@@ -177,7 +217,9 @@ def _distinct_unseen(seen: Array, cells: Array) -> tuple[int, int]:
         while cell.slot < 0 and seen[at] and cells[seen[at] - 1].hash != cell.hash:
             at = (at + 1) % places
         if cell.slot < 0 and not seen[at]:
-            seen[at], slots, size = i + 1, slots + 1, size + cell.stop - cell.start
+            seen[at] = i + 1
+            slots = slots + 1
+            size = size + cell.stop - cell.start
     return slots, size
 
 
@@ -185,7 +227,9 @@ def _distinct_unseen(seen: Array, cells: Array) -> tuple[int, int]:
 def has_room(state: State, s: Record, row: LoadedRow, classes: int) -> bool:
     """Whether those of the row's new values fit that the limits let in. If not, `s` says how much
     they need."""
-    v, slots, size = state.vocabulary, 0, 0
+    v = state.vocabulary
+    slots = 0
+    size = 0
     for cell in row.cells:
         if cell.slot < 0:
             slots += 1
@@ -193,8 +237,8 @@ def has_room(state: State, s: Record, row: LoadedRow, classes: int) -> bool:
     if s.slots + slots <= len(v.values) and s.text_used + size <= len(v.text):
         return True
     slots, size = _distinct_unseen(state.scratch.seen, row.cells)
-    now = model_bytes(s.weighted, classes, s.lanes, s.fields, s.live_slots, s.live_bytes)
-    each = model_bytes(s.weighted, classes, s.lanes, s.fields, s.live_slots + 1, s.live_bytes) - now
+    now = model_bytes(s, classes, s.lanes, s.fields, s.live_slots, s.live_bytes)
+    each = model_bytes(s, classes, s.lanes, s.fields, s.live_slots + 1, s.live_bytes) - now
     left = max(s.max_bytes - s.reserved_bytes - now, 0)
     s.need_slots = min(slots, left // each, s.max_values * len(row.spans))
     s.need_bytes = min(size, left)

@@ -20,21 +20,16 @@ from streamnb.native.simd import four, largest, summed, where
 
 
 @inlined
-def vectors_at(state: State, first: int, classes: int) -> Likelihoods:
-    vectors = state.scratch.vectors
-    return Likelihoods(part(vectors[first], 0, classes), part(vectors[first + 1], 0, classes))
-
-
-@inlined
 def set_priors(state: State, s: Record, each: Likelihoods) -> bool:
     """Gives False if no class has any weight."""
-    mass = summed(part(state.class_weights, 0, len(each.logs)))
+    mass = summed(part(state.classes.weights, 0, len(each.logs)))
     for c in range(0, len(each.logs), 4):
-        j, weights = four(c), state.class_weights[four(c)]
+        j = four(c)
+        weights = state.classes.weights[four(c)]
         each.logs[j] = 0.0
         if s.fixed_priors or s.text_model == COMPLEMENT:
             each.factors[j] = where(
-                weights > 0, where(s.fixed_priors > 0, state.priors[j], 1.0), 0.0
+                weights > 0, where(s.fixed_priors > 0, state.classes.priors[j], 1.0), 0.0
             )
         else:
             each.factors[j] = weights / mass
@@ -48,7 +43,7 @@ def answer(state: State, s: Record, likelihoods: Array, proba: Array) -> int:
     for c in range(len(likelihoods), len(proba)):
         proba[c] = 0.0
     known = part(proba, 0, len(likelihoods))
-    return decide(known, state.class_weights, state.costs, s.min_confidence)
+    return decide(known, state.classes.weights, state.classes.costs, s.min_confidence)
 
 
 @inlined
@@ -65,6 +60,7 @@ def start_scores(state: State, s: Record, each: Likelihoods, out: Scores) -> boo
 def finish_scores(
     state: State, s: Record, each: Likelihoods, shared_log: float, steps: int, out: Scores
 ) -> None:
+    """Write the row's log scores, or else its probabilities and its answer."""
     result = out.values[s.row]
     if steps & JOINT:
         take_logs(each)

@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model import words
-from streamnb.model.kernels.layout import MOMENT_NAMES
-from streamnb.model.kernels.state import Vocabulary
+from streamnb.model.kernels.layout import FIELD, VALUE
+from streamnb.model.kernels.parts import BY_PART, Arrays, Lengths, Part, array
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import also_in_kernels, inlined, int64, kernel
-from streamnb.native.memory import address_of, load, part
+from streamnb.native.memory import address_of, load
 
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""
@@ -17,11 +16,38 @@ AS_IS, AS_WORD = range(2)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = _ONES * np.uint64(0x80)
-_LANE_BYTES = 8 * len(MOMENT_NAMES)
 _TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"true", b"false"))
 _ZERO, _POINT, _MINUS, _E = b"0.-e"
 
-_is_sentence = kernel(words.is_sentence)
+
+class Vocabulary(Part):
+    """The text of each category and word. `bulk.absorb` fills it from its stored arrays."""
+
+    name = "vocabulary"
+    prefix = ""
+
+    value_fields: Array = array("slot", points_to="field", least=0, merging=BY_PART)
+    value_lengths: Array = array("slot", dtype=np.int32, least=1, merging=BY_PART)
+    value_text: Array = array("byte", dtype=np.uint8, merging=BY_PART)
+    overflow: Array = array("field", dtype=np.int64, least=0, is_limited=False)
+
+    def __init__(self, room: Lengths) -> None:
+        self.values = np.zeros(room["slot"], VALUE)
+        self.text = np.zeros(room["byte"], np.uint8)
+        self.buckets = np.zeros(2 << max(room["slot"], 1024).bit_length(), np.int32)
+        """Each holds a slot + 1, or 0."""
+        self.fields = np.zeros(room["field"], FIELD)
+
+    def arrays(self) -> Arrays:
+        return {
+            "value_fields": self.values["field"],
+            "value_lengths": self.values["length"],
+            "value_text": self.text,
+            "overflow": self.fields["overflow"],
+        }
+
+    def copy_in(self, arrays: Arrays) -> None:
+        self.fields["overflow"][: len(arrays["overflow"])] = arrays["overflow"]
 
 
 class Key(NamedTuple):
@@ -34,12 +60,16 @@ class Key(NamedTuple):
 
 
 @also_in_kernels
-def model_bytes(
-    weighted: bool, classes: int, lanes: int, fields: int, slots: int, text: int
-) -> int:
-    """The size that `limits.model_bytes` bounds, which is about that of a snapshot."""
-    plain = classes * (lanes * _LANE_BYTES + fields * 8 + slots * 8) + slots * 8 + text
-    return plain + weighted * (lanes * (16 * classes + 68) + fields * 12 + slots * 4)
+def model_bytes(costs: Any, classes: int, lanes: int, fields: int, slots: int, text: int) -> int:
+    """The size that `limits.model_bytes` bounds, which is about that of a snapshot.
+
+    `costs` are `ByteCosts`, or the scalars, which have the same fields.
+    """
+    size = text
+    size += lanes * (costs.lane_bytes + classes * costs.lane_class_bytes)
+    size += fields * (costs.field_bytes + classes * costs.field_class_bytes)
+    size += slots * (costs.slot_bytes + classes * costs.slot_class_bytes)
+    return int(size)
 
 
 @kernel
@@ -53,14 +83,16 @@ def _last_bytes(address: int, length: int) -> Any:
 @inlined
 def _eight_bytes(text: Array, start: int, stop: int, fold: int) -> Any:
     """One to eight bytes as one number, padded with zeros."""
-    address, length = address_of(text) + start, min(stop - start, 8)
+    address = address_of(text) + start
+    length = min(stop - start, 8)
     if start + 8 <= len(text):
         word = load(address, np.uint64) & (~np.uint64(0) >> np.uint64(64 - 8 * length))
     else:
         word = _last_bytes(address, length)
     if fold:  # Adding these carries into a byte's high bit from "A" on, and from past "Z" on.
         low = word & ~_HIGH_BITS
-        from_a, past_z = low + _ONES * np.uint64(0x80 - 0x41), low + _ONES * np.uint64(0x80 - 0x5B)
+        from_a = low + _ONES * np.uint64(0x80 - 0x41)
+        past_z = low + _ONES * np.uint64(0x80 - 0x5B)
         word |= (from_a & ~past_z & ~word & _HIGH_BITS) >> np.uint64(2)
     return word
 
@@ -95,7 +127,8 @@ def _first_bucket(buckets: Array, key: Key) -> Any:
 @inlined
 def find(v: Vocabulary, field: int, text: Array, key: Key) -> int:
     """The slot of a value, or -1."""
-    bucket, length = _first_bucket(v.buckets, key), key.stop - key.start
+    bucket = _first_bucket(v.buckets, key)
+    length = key.stop - key.start
     while v.buckets[bucket]:
         slot: int = v.buckets[bucket] - 1
         value = v.values[slot]
@@ -111,18 +144,11 @@ def find(v: Vocabulary, field: int, text: Array, key: Key) -> int:
     return -1
 
 
-@inlined
-def is_sentence(utf8: Array) -> bool:
-    unusual = 3 * (len(utf8) > words.LONGEST_CATEGORY)
-    for i in range(0 if unusual else len(utf8)):
-        unusual += not 0x20 < utf8[i] < 0x80
-    return bool(unusual >= 3 and _is_sentence(utf8))  # type: ignore[arg-type]
-
-
 @kernel
 def respelled(salt: int, field: int, text: Array, key: Key) -> Key:
     """A category's key under `values.respelled`. It is asked only for what is not found."""
-    start, stop = key.start, key.stop
+    start = key.start
+    stop = key.stop
     if 4 <= stop - start <= 5:
         word = _eight_bytes(text, start, stop, AS_WORD)
         if word == (_TRUE if stop - start == 4 else _FALSE):
@@ -131,9 +157,12 @@ def respelled(salt: int, field: int, text: Array, key: Key) -> Key:
     while point < stop and _ZERO <= text[point] <= _ZERO + 9:
         point += 1
     is_whole = first < point < stop - 1 and text[point] == _POINT
-    for i in range(point + 1, stop if is_whole else 0):
-        is_whole &= text[i] == _ZERO
-    return key_of(salt, field, text, start, point, AS_IS) if is_whole else key
+    if not is_whole:
+        return key
+    for i in range(point + 1, stop):
+        if text[i] != _ZERO:
+            return key
+    return key_of(salt, field, text, start, point, AS_IS)
 
 
 @inlined
@@ -144,7 +173,8 @@ def look_up(
     key = key_of(salt, field, text, start, stop, fold)
     slot = find(v, field, text, key)
     last = text[stop - 1]
-    if slot < 0 and (last == _ZERO or last | 0x20 == _E) and not v.fields[field].is_text:
+    may_be_respelled = last == _ZERO or last | 0x20 == _E  # As "1.0" and "TRUE" end.
+    if slot < 0 and may_be_respelled and not v.fields[field].is_text:
         usual = respelled(salt, field, text, key)
         if usual.hash != key.hash or usual.fold:
             return usual, find(v, field, text, usual)
@@ -155,12 +185,14 @@ def look_up(
 def insert(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     """Give a new value the next slot. The caller has made room."""
     slot: int = s.slots
-    value, length = v.values[slot], key.stop - key.start
-    value.hash, value.field, value.start, value.length = key.hash, field, s.text_used, length
+    value = v.values[slot]
+    length = key.stop - key.start
+    value.hash = key.hash
+    value.field = field
+    value.start = s.text_used
+    value.length = length
     for i in range(length):
         v.text[s.text_used + i] = _eight_bytes(text, key.start + i, key.start + i + 1, key.fold)
-    if v.fields[field].may_become_text:
-        value.is_sentence = is_sentence(part(text, key.start, key.stop))
     bucket = _first_bucket(v.buckets, key)
     while v.buckets[bucket]:
         bucket = (bucket + 1) & (len(v.buckets) - 1)
@@ -177,7 +209,7 @@ def insert(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
 def admit(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
     """Insert a value if the limits allow. Otherwise count it as overflow and give -1."""
     text_bytes = s.live_bytes + key.stop - key.start
-    size = model_bytes(s.weighted, s.classes, s.lanes, s.fields, s.live_slots + 1, text_bytes)
+    size = model_bytes(s, s.classes, s.lanes, s.fields, s.live_slots + 1, text_bytes)
     # Two new values with one hash were given room for one.
     fits = s.slots < len(v.values) and s.text_used + key.stop - key.start <= len(v.text)
     if (

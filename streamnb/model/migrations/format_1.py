@@ -9,12 +9,14 @@ from streamnb.model.words import is_word, tokenize
 
 
 def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
+    """The arrays of a snapshot or a checkpoint of format 1, as format 2 has them."""
     return _with_todays_tokens(header["model"], _with_todays_metrics(_with_pacing(arrays)))
 
 
 def _with_todays_metrics(arrays: Arrays) -> Arrays:
     """Format 1 has a dense confusion matrix, whose first column is for abstaining, and no ranks."""
-    if (dense := arrays.get("metrics.confusion")) is None:
+    dense = arrays.get("metrics.confusion")
+    if dense is None:
         return arrays
     answered = dense[:, 1:]
     triples = np.column_stack([*answered.nonzero(), answered[answered != 0]])
@@ -52,11 +54,13 @@ def _with_todays_tokens(model: dict[str, Any], arrays: Arrays) -> Arrays:
 
 def _with_pacing(arrays: Arrays) -> Arrays:
     """Format 2 adds rows by class, and the weighted model's kept rows, seeds and samples."""
-    weights, (rows, unlearned, *_) = arrays["class_weights"], arrays["counters"]
+    weights = arrays["class_weights"]
+    rows, unlearned, *_ = arrays["counters"]
     shares = weights / (weights.sum() or 1)
     added = {"class_rows": np.rint(shares * (rows - unlearned))}  # Exact if all rows weigh alike.
     if "weighted.clock" in arrays:
-        anchors, pacing = arrays["weighted.anchors"], np.zeros((len(weights), 5))
+        anchors = arrays["weighted.anchors"]
+        pacing = np.zeros((len(weights), 5))
         pacing[:, 0] = shares * (arrays["counters"][4] or rows - unlearned)
         added |= {
             "weighted.clock": np.append(arrays["weighted.clock"], [len(anchors), 0]),

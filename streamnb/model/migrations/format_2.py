@@ -1,4 +1,4 @@
-"""From format 2 to format 3, which changes the weighted model alone.
+"""From format 2 to format 3, which chiefly changes the weighted model.
 
 Its kept rows start the sample. Its weights are restated in the new form, and rest until the sample
 can match them.
@@ -13,14 +13,22 @@ from streamnb.model.migrations.stepped_weights import SteppedWeights
 from streamnb.model.resplitting import Arrays
 
 _GONE = 2**31 - 1
-_ROWS_AWAITED, _WINDOW = 8192, 300
+_ROWS_AWAITED = 8192
+_WINDOW = 300
 
 
 def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
+    """The arrays of a snapshot or a checkpoint of format 2, as format 3 has them."""
+    if header["model"]["options"]["text_model"] != "bernoulli":  # Then these were empty.
+        arrays = {
+            name: each for name, each in arrays.items() if name not in ("documents", "powers")
+        }
     if "weighted.clock" not in arrays:
         return arrays
     kinds = [kind for _, kind in header["model"]["features"] if kind != "continuous"]
-    is_text = [kind == "text" for kind in kinds for _ in range(2 if kind == "time" else 1)]
+    is_text = []
+    for kind in kinds:
+        is_text += [False, False] if kind == "time" else [kind == "text"]  # A time has two fields.
     with np.errstate(all="ignore"):  # What is not finite is refused on loading.
         old = SteppedWeights(arrays, np.array(is_text, bool))
         added = _sample(arrays, old.scale) | _weights(old) | _nothing_recent(old.classes)
@@ -32,10 +40,11 @@ def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
 
 def _sample(arrays: Arrays, scale: float) -> Arrays:
     labels, places, values = (arrays[f"kept.{name}"] for name in ("labels", "places", "values"))
-    weights, counted_weights = arrays["kept.weights"][:, 0], arrays["kept.weights"][:, 1]
+    weights, counted_weights, *_ = arrays["kept.weights"].T
     class_rows = arrays["kept.pacing"][:, 0]
     rows = np.repeat(np.arange(len(labels)), arrays["kept.lengths"])
-    is_number, is_value = places < 0, (places >= 0) & (places != _GONE)
+    is_number = places < 0
+    is_value = (places >= 0) & (places != _GONE)
     zeros = np.zeros(len(labels), np.int64)
 
     def ends(items: Any) -> Any:
@@ -66,7 +75,8 @@ def _sample(arrays: Arrays, scale: float) -> Arrays:
 
 
 def _nothing_recent(classes: int) -> Arrays:
-    zero, nowhere = np.zeros(1, np.int64), np.full(1, -1, np.int32)
+    zero = np.zeros(1, np.int64)
+    nowhere = np.full(1, -1, np.int32)
     return {
         "trail.slots": np.zeros(0, np.int32),
         "trail.weights": np.zeros(0),
@@ -91,7 +101,8 @@ def _weights(old: SteppedWeights) -> Arrays:
     layer = hidden_layer(old, bins)
     slots = np.concatenate([layer.slots, np.setdiff1d(np.arange(old.slots), layer.slots)])
     first_value = 1 + len(layer.lanes)
-    level_inputs, value_inputs = np.full(old.lanes, -1), np.zeros(old.slots, int)
+    level_inputs = np.full(old.lanes, -1)
+    value_inputs = np.zeros(old.slots, int)
     level_inputs[layer.lanes] = np.arange(1, first_value)
     value_inputs[slots] = first_value + np.arange(old.slots)
     counts = np.array([len(each.edges) for each in bins], int)

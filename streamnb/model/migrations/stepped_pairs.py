@@ -18,14 +18,20 @@ from streamnb.model.migrations.stepped_weights import (
     mix,
 )
 
-_UNITS, _MOST_UNITS_PER_PAIR = 2048, 512
-_POINTS, _MOST_VALUES = 12_000, 48
-_PAIR_START, _RIDGE = 0.1, 1e-8
+_UNITS = 2048
+_MOST_UNITS_PER_PAIR = 512
+_POINTS = 12_000
+_MOST_VALUES = 48
+_PAIR_START = 0.1
+_RIDGE = 1e-8
 _SMALL_SCORES = 1.0  # Pairs that add less than this in all need few units.
-_GOLDEN, _BITS = 0x9E3779B97F4A7C15, 2**64 - 1
+_GOLDEN = 0x9E3779B97F4A7C15
+_BITS = 2**64 - 1
 
 
 class HiddenLayer(NamedTuple):
+    """Format 3's links and outputs, with the lanes and slots that are linked."""
+
     lanes: Array
     slots: Array
     links: Array
@@ -102,7 +108,8 @@ def _examples(old: SteppedWeights, pair: int, first: _Outcomes, second: _Outcome
     chance = np.random.default_rng(pair)
     weights = np.sqrt(old.priors).cumsum()
     labels = np.searchsorted(weights, chance.random(_POINTS) * weights[-1])
-    a, b = _likely(first, labels, chance), _likely(second, labels, chance)
+    a = _likely(first, labels, chance)
+    b = _likely(second, labels, chance)
     base = BIN_CELLS + pair * PAIR_CELLS
     scores = (first.z[a] * second.z[b])[:, None] * old.cells(np.array([base]))[..., SCORE]
     for level in range(2):
@@ -126,15 +133,18 @@ def _imitation(examples: _Examples, units: int) -> tuple[Array, Array]:
 
 
 def hidden_layer(old: SteppedWeights, bins: list[Bins]) -> HiddenLayer:
+    """Units for all pairs. One whose scores vary more gets more of them."""
     pairs = []
     for number, (a, b, _) in enumerate(old.arrays["weighted.pairs"].tolist()):
         if a != b:
-            first, second = _outcomes(old, bins, a), _outcomes(old, bins, b)
+            first = _outcomes(old, bins, a)
+            second = _outcomes(old, bins, b)
             if len(first.counts) and len(second.counts):
                 pairs.append(_examples(old, number, first, second))
     inputs = sorted({each for pair in pairs for each in pair.inputs})
     rows = {each: row for row, each in enumerate(inputs, 1)}
-    links, outputs = [np.zeros((1 + len(inputs), 0))], [np.zeros((0, old.classes))]
+    links = [np.zeros((1 + len(inputs), 0))]
+    outputs = [np.zeros((0, old.classes))]
     bias = np.zeros(old.classes)
     sizes = np.array([pair.scores.std() for pair in pairs])
     for pair, share in zip(pairs, sizes / (sizes.sum() + _SMALL_SCORES), strict=True):

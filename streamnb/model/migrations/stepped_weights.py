@@ -13,17 +13,30 @@ from streamnb.model.resplitting import Arrays
 
 Array: TypeAlias = NDArray[Any]
 
-PAIRS, BIN_CELLS, PAIR_CELLS = 12, 2**14, 2**9
+PAIRS = 12
+BIN_CELLS = 2**14
+PAIR_CELLS = 2**9
 COUNT, RECENT, SCORE = range(3)
-_COARSE, _DRIFT, _GAUSSIAN = 0, 2, 3
-_ANCHORS, _SHIFT = 12, 0.377
-_BINS_PER_UNIT, _PAIR_BINS_PER_UNIT = (1.5, 24.0), (1.0, 3.0)
-_SMOOTHING, _NEW_SMOOTHING, _RECENT_SCALE, _WORD_START, _Z_CLIP = 4.0, 3.0, 0.1, 0.45, 1.5
-_REACH, _FARTHEST = 12, 100  # In standard deviations, and in the units that bins are laid out in.
-_ALL_BINS, _FEWEST_BINS = 2**16, 8
+_COARSE = 0
+_DRIFT = 2
+_GAUSSIAN = 3
+_ANCHORS = 12
+_SHIFT = 0.377
+_BINS_PER_UNIT = (1.5, 24.0)
+_PAIR_BINS_PER_UNIT = (1.0, 3.0)
+_SMOOTHING = 4.0
+_NEW_SMOOTHING = 3.0
+_RECENT_SCALE = 0.1
+_WORD_START = 0.45
+_Z_CLIP = 1.5
+_REACH = 12
+_FARTHEST = 100  # In standard deviations, and in the units that bins are laid out in.
+_ALL_BINS = 2**16
+_FEWEST_BINS = 8
 
 
 def mix(a: Any, b: Any) -> Array:
+    """A hash of two whole numbers."""
     a, b = (np.atleast_1d(each).astype(np.int64).view(np.uint64) for each in (a, b))
     mixed = a * np.uint64(0x9E3779B97F4A7C15) + b + np.uint64(1)
     mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
@@ -44,10 +57,14 @@ class Bins(NamedTuple):
 
 
 class SteppedWeights:
+    """Reads the weighted arrays of format 2. `is_text` is by field."""
+
     def __init__(self, arrays: Arrays, is_text: Array) -> None:
-        self.arrays, self.is_text = arrays, is_text
+        self.arrays = arrays
+        self.is_text = is_text
         self.slots, self.classes = arrays["counts"].shape
-        self.lanes, self.fields = len(arrays["moments"]), len(is_text)
+        self.lanes = len(arrays["moments"])
+        self.fields = len(is_text)
         self.scale = float(arrays["counters"][3])
         self.log_sharpness = float(arrays["weighted.sharpness"][0])
         smoothed = arrays["class_weights"] + self.scale
@@ -68,13 +85,17 @@ class SteppedWeights:
         self._places[arrays["weighted.used"]] = np.arange(len(self._cells) - 1)
 
     def cells(self, numbers: Array) -> Array:
+        """The hashed cells with these numbers. One that was never used is zeros."""
         found: Array = self._cells[self._places[numbers]]
         return found
 
     def value_scores(self) -> Array:
         """Each slot's old score, less what its counts' evidence gives in format 3."""
-        arrays, scale, fields = self.arrays, self.scale, self.arrays["value_fields"]
-        counts, cells = arrays["counts"], arrays["weighted.slot_cells"]
+        arrays = self.arrays
+        scale = self.scale
+        fields = arrays["value_fields"]
+        counts = arrays["counts"]
+        cells = arrays["weighted.slot_cells"]
         smoothed = arrays["totals"] + scale
         word_shares = (smoothed / smoothed.sum(axis=1, keepdims=True))[fields]
         is_word = self.is_text[fields, None]
@@ -90,6 +111,7 @@ class SteppedWeights:
         return scores
 
     def bins_of(self, lane: int) -> Bins:
+        """A number's old fine bins, with all that was scored in each."""
         anchors = self.arrays["weighted.anchors"][lane, : self.arrays["weighted.anchored"][lane]]
         seed = self.arrays["weighted.seeds"][lane]
         if len(anchors) == _ANCHORS:
@@ -139,7 +161,8 @@ class SteppedWeights:
 
         u = pooled(middles[:, None])[:, 0]
         pair_keys = np.array(keys_at(u, _PAIR_BINS_PER_UNIT))
-        levels, flat = u.clip(-5, 5), np.zeros(len(u))
+        levels = u.clip(-5, 5)
+        flat = np.zeros(len(u))
         counts = np.add.reduceat(counts, firsts)
         return Bins(
             number_at(starts[firsts]),
@@ -158,7 +181,9 @@ class SteppedWeights:
         sd = np.sqrt((m2.sum() + n @ (means - mean) ** 2) / (n.sum() or 1))
         z = ((x - mean) / (sd or np.inf)).clip(-_Z_CLIP, _Z_CLIP)
         scores = z[:, None] * self.arrays["weighted.slopes"][lane, :, 0]
-        trusts, parent, smoothing = self._lane_trusts[lane], self.priors, _SMOOTHING * self.scale
+        trusts = self._lane_trusts[lane]
+        parent = self.priors
+        smoothing = _SMOOTHING * self.scale
         counts = np.zeros((len(x), self.classes))
         for level, hashed in enumerate(hashes):
             cells = self.cells(hashed & (BIN_CELLS - 1))

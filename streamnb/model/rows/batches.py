@@ -10,14 +10,8 @@ import numpy as np
 from streamnb.errors import InvalidRow
 from streamnb.model.kernels.layout import HEADER, NO_TABLE, Table
 from streamnb.model.rows import frames
-from streamnb.model.rows.records import (
-    BAG_OF_WORDS,
-    UNSEEN_FEATURE,
-    RowEncoder,
-    Skipped,
-    as_late,
-    with_text,
-)
+from streamnb.model.rows.encoding import BAG_OF_WORDS, UNSEEN_FEATURE, RowEncoder, Skipped
+from streamnb.model.rows.records import as_late, with_text
 from streamnb.model.rows.tables import DOUBTS, EncodedTable
 from streamnb.model.values import Row, amount_of
 from streamnb.native.arrays import Array
@@ -35,6 +29,8 @@ class Part(NamedTuple):
 
 
 class Encoded(NamedTuple):
+    """A batch that has been checked."""
+
     parts: Iterable[Part]
     rows: int
     text_bytes: int
@@ -46,6 +42,8 @@ class Encoded(NamedTuple):
 
 
 def from_records(records: list[bytes]) -> Encoded:
+    """Rows that were checked one by one, as a batch."""
+
     def part(start: int) -> Part:
         some = records[start : start + _RECORDS_PER_PART]
         return Part(len(some), NO_TABLE, bytearray().join(some), lambda: _labels_of(some))
@@ -68,9 +66,8 @@ def _from_table(
     """The columns are the labels and the weights, if it is to be learned."""
 
     def rest(start: int, _: set[int]) -> Encoded:
-        return to_learn(
-            encoder, *(each and each[start:] for each in (frames.as_table(batch), *columns))
-        )
+        whole = frames.as_table(batch), *columns
+        return to_learn(encoder, *(None if each is None else each[start:] for each in whole))
 
     table = EncodedTable(encoder, batch, *columns)
     parts = (Part(len(each.numbers), each, bytearray(), each.labels.view) for each in table.parts())
@@ -82,11 +79,11 @@ def _from_table(
 def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any, is_late: bool = False) -> list[bytes]:
     """Its record, or none for a valid row of weight 0, which must not even add its class."""
     weight = amount_of(w, "the weight")
-    mark = None if weight else encoder.schema.mark()
+    extent = None if weight else encoder.schema.extent()
     record = encoder.encode_adding(x, encoder.schema.class_of(y), weight)
-    if mark is None:
+    if extent is None:
         return [as_late(record) if is_late else record]
-    encoder.cut_to(mark)
+    encoder.cut_to(extent)
     return []
 
 
@@ -94,17 +91,20 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
     """The batch's new classes and features join the schema."""
     if not encoder.schema.options.default_kind and frames.is_sparse_counts(X):
         raise InvalidRow(BAG_OF_WORDS)
-    batch, mark = frames.as_batch(X), encoder.schema.mark()
-    labels, weights = frames.aligned(batch, y, "labels"), frames.aligned_weights(batch, w)
+    batch = frames.as_batch(X)
+    extent = encoder.schema.extent()
+    labels = frames.aligned(batch, y, "labels")
+    weights = frames.aligned_weights(batch, w)
     with contextlib.suppress(*DOUBTS):
         return _from_table(encoder, batch, labels, weights)
-    encoder.cut_to(mark)
+    encoder.cut_to(extent)
     amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
     columns = itertools.repeat(encoder), frames.rows_of(batch), frames.as_list(labels), amounts
     return from_records(list(itertools.chain.from_iterable(_numbered(row_to_learn, *columns))))
 
 
 def to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
+    """The schema stays as it is, and new features are skipped."""
     with contextlib.suppress(*DOUBTS):
         return _from_table(encoder, batch)
     found: list[tuple[int, str, str]] = []

@@ -1,6 +1,6 @@
 """Clean tables into the kernels' layout, a column at a time.
 
-This is only a faster way to the result of `records`. On anything doubtful it raises one of
+This is only a faster way to the result of `encoding`. On anything doubtful it raises one of
 `DOUBTS`, and the rules for rows decide.
 """
 
@@ -16,8 +16,8 @@ from streamnb.errors import InvalidRow
 from streamnb.model import times
 from streamnb.model.kernels.bulk import any_beyond, gather, split_times
 from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Table
+from streamnb.model.rows.encoding import RowEncoder
 from streamnb.model.rows.frames import Batch, Column, as_table, flat_columns, names_of, rows_of
-from streamnb.model.rows.records import RowEncoder
 from streamnb.model.schema import Schema
 from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, string_of
 from streamnb.native.arrays import Array
@@ -28,7 +28,7 @@ _STRING_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
 
 class GoByRows(Exception):
-    pass
+    """The table has something that only the rules for rows can judge."""
 
 
 DOUBTS = GoByRows, InvalidRow, pa.ArrowException
@@ -55,57 +55,72 @@ class EncodedTable:
         if isinstance(batch, list) or schema.options.default_kind == "counts":
             raise GoByRows
         self.rows = len(batch)
-        self.labels, self.weights = NO_TABLE.labels, NO_TABLE.weights
+        self.labels = NO_TABLE.labels
+        self.weights = NO_TABLE.weights
         self.unseen: dict[str, Array] = {}
         """For each feature that the model has not met, the rows that have it."""
-        is_matrix = isinstance(batch, np.ndarray)
-        names = names_of(batch)
-        if labels is not None:
-            self.labels = _classes(schema, labels)
-            self.weights = NO_TABLE.weights if weights is None else _weights(weights)
-            if self.rows and any(
-                schema.kind_to_shape(name) != "ignore"
-                for name in set(names) - schema.features.keys()
-            ):
-                encoder.encode_adding(next(rows_of(batch[:1])), 0, 1.0)
         self._matrix: Array | None = None
         self._numbers: dict[int, Array] = {}
         self._strings: dict[int, _Strings] = {}
-        if is_matrix and (lanes := _lanes(schema, names)):
-            self._matrix = _bounded(np.asarray(batch))
-            self._order = slice(None) if lanes == sorted(lanes) else np.argsort(lanes)
-            self._numbers = dict.fromkeys(sorted(lanes), NO_TABLE.weights)
-            return
+        names = names_of(batch)
+        if labels is not None:
+            self.labels = _classes(schema, labels)
+            if weights is not None:
+                self.weights = _weights(weights)
+            unknown = set(names) - schema.features.keys()
+            if self.rows and any(schema.kind_to_shape(name) != "ignore" for name in unknown):
+                encoder.encode_adding(next(rows_of(batch[:1])), 0, 1.0)
+        lanes = _lanes(schema, names) if isinstance(batch, np.ndarray) else []
+        if lanes:
+            self._take_matrix(np.asarray(batch), lanes)
+        else:
+            self._take_table(encoder, batch, names, may_add=labels is not None)
+
+    def _take_matrix(self, matrix: Array, lanes: list[int]) -> None:
+        self._matrix = _bounded(matrix)
+        self._order = slice(None) if lanes == sorted(lanes) else np.argsort(lanes)
+        self._numbers = dict.fromkeys(sorted(lanes), NO_TABLE.weights)
+
+    def _take_table(
+        self, encoder: RowEncoder, batch: Batch, names: list[str], may_add: bool
+    ) -> None:
+        schema = encoder.schema
         table = as_table(batch)
         if isinstance(table, list):
             raise GoByRows
         pairs = list(flat_columns(zip(names, table.columns, strict=True), schema.kind_to_shape))
-        if len(columns := dict(pairs)) < len(pairs):
+        columns = dict(pairs)
+        if len(columns) < len(pairs):
             raise GoByRows
         self.unseen = _unseen(schema, columns)
-        if labels is not None and self.unseen:
+        if may_add and self.unseen:
             for first in sorted({rows[0] for rows in self.unseen.values()}):
                 encoder.encode_adding(next(rows_of(table[first : first + 1])), 0, 1.0)
             if _unseen(schema, columns):
                 raise GoByRows
-        known = ((*schema.features[name], name) for name in columns if name in schema.features)
-        for kind, place, name in sorted(known, key=lambda each: each[1]):
+        known = [(schema.features[name], name) for name in columns if name in schema.features]
+        for (kind, place), name in sorted(known, key=lambda each: each[0].place):
             if kind == "continuous":
                 self._numbers[place] = _bounded(_numbers(columns[name]))
             elif kind == "time":
                 self._strings[place], self._strings[place + 1] = _times(columns[name])
-            else:
+            elif kind in ("categorical", "text"):
                 self._strings[place] = _strings(columns[name], kind == "text")
+            else:
+                raise GoByRows
 
     @property
     def text_bytes(self) -> int:
+        """No more values than this can be new, nor more bytes of them."""
         return sum(len(each.text) for each in self._strings.values())
 
     def parts(self) -> Iterator[Table]:
         """The tables point into arrays that this object holds."""
-        strings, known = [], 0
+        strings = []
+        known = 0
         for field, (text, offsets, indices, _) in self._strings.items():
-            codes, wide = 0 if indices is None else _address(indices), offsets.itemsize == 8
+            codes = 0 if indices is None else _address(indices)
+            wide = offsets.itemsize == 8
             source = _address(text), len(text), _address(offsets)
             strings.append((field, *source, wide, codes, known))
             known += len(offsets) if codes else 0
@@ -124,12 +139,14 @@ class EncodedTable:
                 gather(columns, start, numbers)
             else:
                 numbers = np.require(self._matrix[rows, self._order], np.float64, ["C", "A"])
-            labels, weights = self.labels[rows], self.weights[rows]
+            labels = self.labels[rows]
+            weights = self.weights[rows]
             yield table._replace(first=start, numbers=numbers, labels=labels, weights=weights)
 
     def _column_addresses(self) -> Array:
         """Empty for a matrix that is not made of contiguous columns of float64."""
-        if (matrix := self._matrix) is None:
+        matrix = self._matrix
+        if matrix is None:
             return np.array(list(map(_address, self._numbers.values())), np.int64)
         if matrix.dtype != np.float64 or matrix.strides[0] != 8:
             return np.zeros(0, np.int64)
@@ -213,7 +230,9 @@ def _times(column: pa.Array) -> list[_Strings]:
             [each.fill_null(times.NONE) for each in (hours, pc.day_of_week(column))], np.int32
         )
     else:
-        text, offsets, numbers = np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros(0)
+        text = np.zeros(0, np.uint8)
+        offsets = np.zeros(0, np.int64)
+        numbers = np.zeros(0)
         if _is_string(column):
             text, offsets, *_ = _strings(column, is_text=False)
         elif types.is_boolean(column.type):
@@ -257,7 +276,8 @@ def _coded(column: pa.Array) -> tuple[pa.Array, pa.Array]:
         if least >= 0 and most < 256:
             return column.cast(pa.uint8(), safe=False), pa.array(range(most + 1))
     coded = column if types.is_dictionary(column.type) else column.dictionary_encode()
-    codes, values = coded.indices, coded.dictionary
+    codes = coded.indices
+    values = coded.dictionary
     narrow = len(values) <= 256 and codes.type.bit_width > 8
     return codes.cast(pa.uint8(), safe=False) if narrow else codes, values
 
@@ -265,7 +285,8 @@ def _coded(column: pa.Array) -> tuple[pa.Array, pa.Array]:
 def _dictionary(column: pa.Array) -> tuple[pa.Array, Array]:
     """Any column's distinct values as text, and each row's index among them."""
     coded = column if types.is_dictionary(column.type) else column.dictionary_encode()
-    values, indices = coded.dictionary, coded.indices
+    values = coded.dictionary
+    indices = coded.indices
     if not _is_string(values):
         if not _is_number(values) and not types.is_null(values.type):
             raise GoByRows
@@ -277,15 +298,25 @@ def _dictionary(column: pa.Array) -> tuple[pa.Array, Array]:
     return values, indices.to_numpy().astype(np.int32, copy=False)
 
 
+def _spaced(column: pa.Array) -> pa.Array:
+    """The kernels split only ASCII into words, so other texts are split here."""
+    is_foreign = pc.invert(pc.string_is_ascii(column))
+    if not is_foreign.true_count:
+        return column
+    texts = [string_of(each, "", "text") for each in column.filter(is_foreign).to_pylist()]
+    return pc.replace_with_mask(column, is_foreign, pa.array(texts, column.type))
+
+
 def _strings(column: pa.Array, is_text: bool) -> _Strings:
-    column, indices = (column, None) if _is_string(column) else _dictionary(column)
+    indices = None
+    if not _is_string(column):
+        column, indices = _dictionary(column)
     if types.is_string_view(column.type):
         column = column.cast(pa.large_string())
     if column.null_count:
         column = column.fill_null("")
-    if is_text and (foreign := pc.invert(pc.string_is_ascii(column))).true_count:
-        texts = [string_of(each, "", "text") for each in column.filter(foreign).to_pylist()]
-        column = pc.replace_with_mask(column, foreign, pa.array(texts, column.type))
+    if is_text:
+        column = _spaced(column)
     if not len(column):  # It need not have its one offset.
         column = pa.array([], column.type)
     _, offset_buffer, text_buffer = column.buffers()

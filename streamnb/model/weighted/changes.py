@@ -16,11 +16,8 @@ _ROWS_AWAITED = 100
 """Of each class, before a fit does better than the plain model's weights."""
 
 
-def is_weighted(arrays: Arrays) -> bool:
-    return "sample.labels" in arrays
-
-
 def with_fit_due(arrays: Arrays) -> Arrays:
+    """So that the weights are fitted before anything else is done."""
     return arrays | {"sample.change": np.array([FIT_NOW])}
 
 
@@ -30,8 +27,12 @@ def with_rows_changed(arrays: Arrays) -> Arrays:
 
 
 def moved(arrays: Arrays, axis: str, targets: Array, length: int) -> Arrays:
-    """With lanes, fields, slots or classes renumbered. Nothing stays of an item that is dropped."""
-    arrays = renumbered(arrays, STORED, axis, targets, length)
+    """With the lanes, fields, slots or classes of the weighted parts alone renumbered."""
+    return without_lost_items(renumbered(arrays, STORED, axis, targets, length))
+
+
+def without_lost_items(arrays: Arrays) -> Arrays:
+    """With nothing left of the sampled numbers and values that have lost their place."""
     sample = Sample.around(arrays)
     return arrays | {
         "sample.numbers": sample.numbers * (sample.lanes != NOWHERE) + 0.0,
@@ -59,13 +60,8 @@ def started(lengths: Lengths, categories: Array, rows: Array) -> Arrays:
     return arrays
 
 
-def relabelled(arrays: Arrays, targets: Array, classes: int, class_weights: Array) -> Arrays:
-    """A mere renaming changes nothing. Merged classes share their rows, and are fitted anew."""
-    if classes == len(targets):
-        return arrays
-    weights = class_weights + 1e-300
-    pooled = np.bincount(targets + 1, weights, classes + 1)
-    arrays = renumbered(arrays, STORED, "class", targets, classes, weights / pooled[targets + 1])
+def with_classes_changed(arrays: Arrays) -> Arrays:
+    """After classes were merged or retired: without the retired rows, and to be fitted anew."""
     arrays = keep_entries(arrays, arrays["sample.labels"] != NOWHERE)
     return with_fit_due(arrays | blank_trail())  # Which rows are rare may have changed.
 
@@ -98,7 +94,8 @@ def with_values_split(arrays: Arrays, links: Links, fields: Array) -> Arrays:
     tokens = np.searchsorted(links.olds, sample.slots, "right") - first
     sources = np.repeat(np.arange(len(tokens)), tokens)
     used = first[sources] + np.arange(len(sources)) - (np.cumsum(tokens) - tokens)[sources]
-    slots, counts = links.news[used], sample.counts[sources] * links.repeats[used]
+    slots = links.news[used]
+    counts = sample.counts[sources] * links.repeats[used]
     entries = np.repeat(np.arange(len(sample.labels)), item_counts(sample.value_ends))[sources]
     # Two values of one row may share a token.
     _, firsts, groups = np.unique(entries << 32 | slots, return_index=True, return_inverse=True)

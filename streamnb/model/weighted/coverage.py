@@ -19,6 +19,7 @@ _MOST_DISTINCT = 32
 
 
 def is_partial(state: State, sample: Sample) -> bool:
+    """Whether many of the model's rows came before its sample began."""
     s = state.scalars[0]
     rows = s["faded_rows"] if s["half_life"] else s["rows"] - s["unlearned"]
     return bool(sample.populations.sum() < _ENOUGH_COVERED * rows)
@@ -27,14 +28,16 @@ def is_partial(state: State, sample: Sample) -> bool:
 def misrepresented_fields(state: State, sample: Sample, slots: Array) -> Array:
     """The fields of those of the categories whose frequency in some class is far off."""
     classes = len(sample.floors)
-    places = np.full(len(state.counts) + 1, len(slots))
+    places = np.full(len(state.counts.by_value) + 1, len(slots))
     places[slots] = np.arange(len(slots))
     entries = np.repeat(np.arange(len(sample.labels)), item_counts(sample.value_ends))
     cells = places[sample.slots] * classes + sample.labels[entries]
     seen = np.bincount(cells, sample.copies[entries], (len(slots) + 1) * classes)
     seen = seen.reshape(-1, classes)[:-1]
     rows = np.bincount(sample.labels, sample.copies, classes)
-    expected = state.counts[slots, :classes] * rows / state.class_weights[:classes].clip(1e-300)
+    expected = (
+        state.counts.by_value[slots, :classes] * rows / state.classes.weights[:classes].clip(1e-300)
+    )
     gap = np.abs(seen - expected)
     is_off = (gap > 5 * np.sqrt(seen + expected + 1)) & (gap > expected / 2)
     return np.unique(state.vocabulary.values["field"][slots[is_off.any(axis=1)]])
@@ -47,7 +50,8 @@ def is_misrepresented_number(state: State, sample: Sample, lane: int) -> bool:
         return False
     classes = len(sample.floors)
     entries = np.searchsorted(sample.number_ends, items, "right")
-    labels, copies = sample.labels[entries], sample.copies[entries]
+    labels = sample.labels[entries]
+    copies = sample.copies[entries]
     moments = state.gaussians.moments[lane // LANES, :classes]
     n, mean, m2 = (moments[name][:, lane % LANES] for name in ("n", "mean", "m2"))
     z = (sample.numbers[items] - mean[labels]) * np.sqrt(n / m2.clip(1e-200))[labels]

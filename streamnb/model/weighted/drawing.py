@@ -15,7 +15,8 @@ from streamnb.native.arrays import Array
 
 _WORK = 5e8
 """The most that a fit's steps may cost, in units of about 0.3 ns on the benchmarks' machine."""
-_FEWEST_PASSES, _MOST_PASSES = 2, 10
+_FEWEST_PASSES = 2
+_MOST_PASSES = 10
 _LARGEST_RATIO = 256
 _ROUNDING = -1  # A turn of the lots that no step has.
 _HEAVIEST = 100
@@ -23,6 +24,8 @@ _HEAVIEST = 100
 
 
 class Drawing(NamedTuple):
+    """The rows of one fit."""
+
     entries: Array
     """Those of the sample that come up at all."""
     draws: Array
@@ -35,7 +38,8 @@ class Drawing(NamedTuple):
 
 def drawn(sample: Sample, scale: float, step_costs: Array) -> Drawing:
     """Large classes are drawn from in part, so that the steps' costs stay within a bound."""
-    labels, classes = sample.labels, len(sample.floors)
+    labels = sample.labels
+    classes = len(sample.floors)
     rows = np.bincount(labels, np.minimum(sample.masses / scale, sample.copies), classes)
     if classes > 1:  # More rows of one class tell little once it dwarfs the others.
         rows = np.minimum(rows, _LARGEST_RATIO * (np.sort(rows)[-2] + 32))

@@ -13,9 +13,12 @@ def contributions(state: State, owners: int) -> Array:
     Around the row the hidden layer is linear, so it too splits exactly: each input gets what it
     sends through the units that are active.
     """
-    work, weights = state.work, state.weights
-    classes, (terms, used) = state.scalars["classes"][0], work.used
-    inputs, amounts = work.inputs["input"][:used], work.inputs["x"][:used, None]
+    work = state.work
+    weights = state.weights
+    classes = state.scalars["classes"][0]
+    terms, used = work.used
+    inputs = work.inputs["input"][:used]
+    amounts = work.inputs["x"][:used, None]
     scores = weights.scores[inputs, :classes]
     is_linked = inputs < len(weights.links)
     active_outputs = weights.outputs[:, :classes] * (work.hidden > 0)[:, None]
@@ -30,4 +33,5 @@ def contributions(state: State, owners: int) -> Array:
 
 
 def recent_count(state: State, slot: int) -> float:
+    """How often a value has been in rare rows lately."""
     return float(state.trail.sums[slot] / state.trail.unit[0])

@@ -12,7 +12,8 @@ from streamnb.model.weighted.training import trained
 
 _FAINTEST = 1 / 8
 """Of a new row. Under a half-life, several older ones share an entry's place."""
-_ENOUGH_OF_AWAITED, _ENOUGH_ROWS = 0.75, 50_000
+_ENOUGH_OF_AWAITED = 0.75
+_ENOUGH_ROWS = 50_000
 
 
 def fitted(old: State, is_forced: bool) -> State:
@@ -21,9 +22,10 @@ def fitted(old: State, is_forced: bool) -> State:
     Weights from elsewhere, as from an older release, stay until the sample can match them, unless
     the fit `is_forced`.
     """
-    s, state = old.scalars[0], copy.copy(old)
+    s = old.scalars[0]
+    state = copy.copy(old)
     least_floor = _FAINTEST * s["scale"] if s["half_life"] else 0.0
-    arrays = thinned(storing.live_sample(old), int(s["sample_bytes"]), least_floor)
+    arrays = thinned(storing.live_sample(old), int(s["sample_bytes"]), least_floor, int(s["rows"]))
     arrays = recency.brought_up_to_date(state, arrays)
     arrays["sample.change"] = np.zeros(1)
     sample = Sample.around(arrays)

@@ -17,7 +17,9 @@ KINDS = "bias", "level", "recent", "linked", "category", "word", "fine", "coarse
 """In the order of their numbers. Those up to "linked" reach the hidden layer. The coarse bins are
 folded into the fine ones when the fit ends."""
 
-_FEWEST_BINS, _MOST_BINS, _ROWS_PER_BIN = 32, 128, 24
+_FEWEST_BINS = 32
+_MOST_BINS = 128
+_ROWS_PER_BIN = 24
 _ALL_BINS = 2**17
 """Times the classes. More would not stay in the processor's cache."""
 _FEWEST_USES_TO_LINK = 8
@@ -27,6 +29,7 @@ _MOST_CHECKED_LANES = 64
 
 
 def hidden_units(classes: int) -> int:
+    """How many a fit gives its hidden layer."""
     return 32 if classes <= 2 else 64
 
 
@@ -34,7 +37,8 @@ class Inputs:
     """Which numbers, values and recent counts get inputs."""
 
     def __init__(self, state: State, sample: Sample, drawing: Drawing) -> None:
-        s, classes = state.scalars[0], len(sample.floors)
+        s = state.scalars[0]
+        classes = len(sample.floors)
         rows = drawing.class_rows.sum()
         is_drawn = np.zeros(len(sample.labels), bool)
         is_drawn[drawing.entries] = True
@@ -57,7 +61,8 @@ class Inputs:
         ) / is_drawn.sum()
 
         # A quarter of the reserved bytes, in thirds for the bins, the links and the values.
-        third, input_bytes = int(s["reserved_bytes"]) // 12, 8 * (classes + 3)
+        third = int(s["reserved_bytes"]) // 12
+        input_bytes = 8 * (classes + 3)
         bins = min(max(rows // _ROWS_PER_BIN, _FEWEST_BINS), _MOST_BINS)
         bins = min(bins, min(third // input_bytes, _ALL_BINS // classes) // max(len(self.lanes), 1))
         least_uses = _least_uses(self.slot_uses[self.used_slots], third // input_bytes)
@@ -76,7 +81,8 @@ class Inputs:
         links_left = third // (8 * units) - classes - len(self.lanes) - len(self.recent_fields)
         uses = self.slot_uses[categories]
         is_linked = uses >= max(_least_uses(uses, max(links_left, 0)), _FEWEST_USES_TO_LINK)
-        self.linked, self.categories = categories[is_linked], categories[~is_linked]
+        self.linked = categories[is_linked]
+        self.categories = categories[~is_linked]
         has_hidden_layer = links_left > 0 and len(self.lanes) + len(self.linked) > 0
         self.units = units if has_hidden_layer else 0
         self._number()

@@ -12,20 +12,27 @@ from streamnb.model.weighted.storing import item_counts
 from streamnb.native.arrays import Array
 
 _DOMINANT_SHARE = 0.8
+_SHARE_TO_STAY = 0.7
 
 
 def brought_up_to_date(state: State, arrays: Arrays) -> Arrays:
     """The sample's arrays. If another class has become dominant, the state gets a new trail."""
     sample = Sample.around(arrays)
-    largest = int(sample.populations.argmax())
-    is_dominant = sample.populations[largest] > _DOMINANT_SHARE * sample.populations.sum()
-    if not is_dominant or largest == state.trail.dominant[0]:
+    dominant = _dominant(sample.populations, int(state.trail.dominant[0]))
+    if dominant == state.trail.dominant[0]:
         return _with_early_rows_recounted(state, arrays)
-    storing.set_trail(state, storing.blank_trail(largest))
+    storing.set_trail(state, storing.blank_trail(dominant))
     return arrays | {
         "sample.trail_clocks": np.zeros_like(sample.trail_clocks),
         "sample.recent_counts": np.zeros_like(sample.recent_counts),
     }
+
+
+def _dominant(populations: Array, so_far: int) -> int:
+    """A class stays dominant down to a lower share, as each change loses the recent counts."""
+    largest = int(populations.argmax())
+    needed = _SHARE_TO_STAY if largest == so_far else _DOMINANT_SHARE
+    return largest if populations[largest] > needed * populations.sum() else NOWHERE
 
 
 def _with_early_rows_recounted(state: State, arrays: Arrays) -> Arrays:
@@ -33,7 +40,8 @@ def _with_early_rows_recounted(state: State, arrays: Arrays) -> Arrays:
 
     In a sorted file they would all have none, and so any at all would seem to prove a rare class.
     """
-    sample, trail = Sample.around(arrays), state.trail
+    sample = Sample.around(arrays)
+    trail = state.trail
     clock = int(trail.clock[0])
     are_early = sample.trail_clocks < min(HALF_LIFE, clock / 2)
     are_early &= sample.labels == trail.dominant[0]
@@ -71,11 +79,11 @@ def earlier_counts(state: State, sample: Sample) -> Array:
     entries = entries[items]
     labels = sample.labels[entries].astype(np.int64)
     masses = sample.masses * sample.weights
-    values = labels * len(state.counts) + sample.slots[items]
+    values = labels * len(state.counts.by_value) + sample.slots[items]
     of_value = _sums_before(values, masses[entries] * sample.counts[items])
     of_class = _sums_before(sample.labels.astype(np.int64), masses) + masses
     counts = np.zeros(len(sample.slots))
-    counts[items] = of_value * state.class_weights[labels] / of_class[entries].clip(1e-300)
+    counts[items] = of_value * state.classes.weights[labels] / of_class[entries].clip(1e-300)
     return counts
 
 

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamnb.model.kernels import parts
 from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, lengths_in
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted import sampling
 from streamnb.model.kernels.weighted.parts import (
-    STORED,
     STORED_PARTS,
     Sample,
     Seeds,
@@ -23,7 +21,8 @@ from streamnb.native.arguments import by_address
 from streamnb.native.arrays import Array
 from streamnb.native.jit import call
 
-_MOST_SIGHTINGS, _SIGHTING_BYTES = 2**14, 20
+_MOST_SIGHTINGS = 2**14
+_SIGHTING_BYTES = 20
 
 
 def blank(lengths: Lengths) -> Arrays:
@@ -33,6 +32,7 @@ def blank(lengths: Lengths) -> Arrays:
 
 
 def blank_trail(dominant: int = NOWHERE) -> Arrays:
+    """The arrays of a trail that has had no row."""
     trail = Trail({"sighting": 0, "slot": 0})
     trail.dominant[0] = dominant
     return trail.arrays()
@@ -49,22 +49,24 @@ def keep_entries(arrays: Arrays, kept: Array) -> Arrays:
     """The arrays without the sample's entries where `kept` is False."""
     if kept.all():
         return arrays
-    masks, ends = {"entry": kept}, {}
+    masks = {"entry": kept}
+    ends = {}
     for axis in ("number", "value"):
         counts = item_counts(arrays[f"sample.{axis}_ends"])
         masks[axis] = np.repeat(kept, counts)
         ends[f"sample.{axis}_ends"] = np.cumsum(counts[kept], dtype=np.int32)
-    shortened = {
-        name: arrays[name][masks[axis]]
-        for name, declared in Sample.stored().items()
-        if (axis := str(declared.axes[0])) in masks
-    }
+    shortened = {}
+    for name, declared in Sample.stored().items():
+        axis = str(declared.axes[0])
+        if axis in masks:
+            shortened[name] = arrays[name][masks[axis]]
     return arrays | shortened | ends
 
 
 def live_sample(state: State) -> Arrays:
     """Without the entries that are gone. If there are none, these are views."""
-    sample, entries = state.sample, int(state.sample.entries[0])
+    sample = state.sample
+    entries = int(sample.entries[0])
     lengths = {"entry": entries, "class": int(state.scalars["classes"][0])}
     lengths["number"] = int(sample.number_ends[entries - 1]) if entries else 0
     lengths["value"] = int(sample.value_ends[entries - 1]) if entries else 0
@@ -73,6 +75,7 @@ def live_sample(state: State) -> Arrays:
 
 
 def copy_out(state: State, lengths: Lengths) -> Arrays:
+    """Copies of the weighted parts' stored arrays, in a model whose axes have these lengths."""
     views = live_sample(state)
     views |= state.trail.views({"sighting": int(state.trail.sightings[0])})
     views |= state.window.views(lengths)
@@ -82,7 +85,8 @@ def copy_out(state: State, lengths: Lengths) -> Arrays:
 
 def set_sample(state: State, arrays: Arrays) -> None:
     """Give the state a sample with these arrays, and with room to grow by a row and more."""
-    used, s = lengths_in(arrays, Sample.stored()), state.scalars[0]
+    used = lengths_in(arrays, Sample.stored())
+    s = state.scalars[0]
     room = {axis: 2 * used[axis] + 4 * len(state.scratch.cells) for axis in ("number", "value")}
     room["entry"] = 2 * used["entry"] + 64
     room["bucket"] = 2 << room["entry"].bit_length()
@@ -98,16 +102,19 @@ def set_sample(state: State, arrays: Arrays) -> None:
 
 
 def set_trail(state: State, arrays: Arrays) -> None:
+    """Give the state a trail with these arrays, or with the latest of them that fit."""
     room = int(state.scalars["reserved_bytes"][0]) // 8 // _SIGHTING_BYTES
     room = min(max(room, 2), _MOST_SIGHTINGS)
     latest = {name: arrays[name][-room:] for name in Trail.stored()}
     state.trail = trail = Trail.filled({"sighting": room, "slot": state.room.slots}, latest)
-    slots, weights = latest["trail.slots"], latest["trail.weights"]
+    slots = latest["trail.slots"]
+    weights = latest["trail.weights"]
     trail.sightings[0] = len(slots)
     np.add.at(trail.sums, slots[slots != NOWHERE], weights[slots != NOWHERE])
 
 
 def set_weights(state: State, arrays: Arrays) -> None:
+    """Give the state these weights."""
     room = lengths_in(arrays, Weights.stored()) | state.room.by_axis()
     state.weights = Weights.filled(room, arrays)
     state.make_work()
@@ -142,10 +149,10 @@ def bytes_used(state: State) -> int:
     return int(state.sample.bytes_used[0]) + 8 * numbers + trail
 
 
-def check(arrays: Arrays, lengths: Lengths) -> None:
-    """Raise ValueError for arrays that could lead a kernel outside its memory."""
-    parts.check(arrays, STORED, lengths)
-    sample, weights = Sample.around(arrays), Weights.around(arrays)
+def check(arrays: Arrays) -> None:
+    """Raise ValueError for arrays that are as declared, yet could lead a kernel astray."""
+    sample = Sample.around(arrays)
+    weights = Weights.around(arrays)
     for ends, places in ((sample.number_ends, sample.lanes), (sample.value_ends, sample.slots)):
         counts = item_counts(ends)
         if (counts < 0).any() or counts.sum() != len(places):

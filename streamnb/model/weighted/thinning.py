@@ -47,8 +47,12 @@ def _floors_for(sample: Sample, most: float) -> Array:
     return floors
 
 
-def thinned(arrays: Arrays, budget: int, least_floor: float) -> Arrays:
-    """The sample within a number of bytes, with each class's floor set anew."""
+def thinned(arrays: Arrays, budget: int, least_floor: float, rows: int) -> Arrays:
+    """The sample within a number of bytes, with each class's floor set anew.
+
+    The model's `rows` give each thinning lots of its own. Under a half-life the floors recur, and
+    an entry that had survived once would survive for ever.
+    """
     sample = Sample.around(arrays)
     classes = len(sample.floors)
     sizes = entry_bytes(item_counts(sample.number_ends), item_counts(sample.value_ends))  # type: ignore[arg-type]
@@ -61,7 +65,9 @@ def thinned(arrays: Arrays, budget: int, least_floor: float) -> Arrays:
         if (entries > most).any():
             floors = np.where(entries > most, np.maximum(_floors_for(sample, most), floors), floors)
         own_floors = floors[sample.labels]
-        stay = lots(sample.fingerprints, own_floors.view(np.int64)) * own_floors < sample.masses
+        stay = (
+            lots(sample.fingerprints, own_floors.view(np.int64) + rows) * own_floors < sample.masses
+        )
         if np.dot(sizes, stay) <= budget:
             break
         most *= _FILL

@@ -40,7 +40,8 @@ _RATES_AND_DECAYS = {
 
 _ROWS_OF_EXPERIENCE = 16
 """Of each class. With fewer the steps are shorter, and with two there are none."""
-_CHECK_SHARE, _MOST_CHECKS = 0.18, 3000
+_CHECK_SHARE = 0.18
+_MOST_CHECKS = 3000
 _CHECKED_AFTER = 0.75
 """The share of the steps after which the fit is calibrated. The checks join the rest of them."""
 _CAUTION = 4.0
@@ -75,8 +76,10 @@ def trained(state: State, sample: Sample) -> Arrays:
 
 def _step_costs(sample: Sample) -> Array:
     """For each entry, about how many numbers a step on it reads and writes."""
-    width, units = whole_quads(len(sample.floors)), hidden_units(len(sample.floors))
-    numbers, values = item_counts(sample.number_ends), item_counts(sample.value_ends)
+    width = whole_quads(len(sample.floors))
+    units = hidden_units(len(sample.floors))
+    numbers = item_counts(sample.number_ends)
+    values = item_counts(sample.value_ends)
     tables = (width + 20.0) * (6 * numbers + 2 * values)
     costs: Array = tables + units * (numbers + values + 2.0 * width) + 10 * width + 100
     costs *= 1 + numbers / 1000  # The bins of wide rows do not stay in the cache.
@@ -106,8 +109,10 @@ def _design(
     checks: Array,
 ) -> Design:
     """All of it that Python fills in, but for the rates."""
-    numbers, values = int(inputs.lane_uses.sum()), int(inputs.slot_uses.sum())
-    rows, classes = len(drawing.entries), len(drawing.class_rows)
+    numbers = int(inputs.lane_uses.sum())
+    values = int(inputs.slot_uses.sum())
+    rows = len(drawing.entries)
+    classes = len(drawing.class_rows)
     earlier = recency.earlier_counts(state, sample) if len(inputs.recent_fields) else np.zeros(0)
     design = Design(
         room
@@ -168,10 +173,8 @@ def _set_rates(design: Design, drawing: Drawing, inputs: Inputs, experience: flo
 def _collect(state: State, design: Design, draft: Weights, inputs: Inputs) -> None:
     address = by_address(design)
     call(gather_numbers, by_address(state.sample), address)
-    ends, counts = (
-        design.number_ends[inputs.lanes].tolist(),
-        inputs.lane_uses[inputs.lanes].tolist(),
-    )
+    ends = design.number_ends[inputs.lanes].tolist()
+    counts = inputs.lane_uses[inputs.lanes].tolist()
     for end, count in zip(ends, counts, strict=True):
         design.numbers[end - count : end].sort()
     call(collect, by_address(state), address, by_address(draft))
@@ -209,7 +212,8 @@ def _fold_into(draft: Weights, design: Design, inputs: Inputs) -> None:
     draft.number_trusts[:] = trusts[:, GAUSSIAN]
     fine = np.arange(inputs.of_kind["fine"].start, inputs.of_kind["fine"].stop)
     is_laid_out = design.coarse_bins[fine] > 0
-    fine, lanes = fine[is_laid_out], np.repeat(inputs.lanes, inputs.bins)[is_laid_out]
+    fine = fine[is_laid_out]
+    lanes = np.repeat(inputs.lanes, inputs.bins)[is_laid_out]
     coarse = design.coarse_bins[fine]
     draft.scores[fine] += draft.scores[coarse]
     draft.scores[fine] += trusts[lanes, COARSE, None] * design.evidence[coarse]

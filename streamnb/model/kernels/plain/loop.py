@@ -1,42 +1,48 @@
 """The plain model's way with one row."""
 
-from streamnb.model.kernels.counting import add_counted_terms, event_model
-from streamnb.model.kernels.fading import scale_at
-from streamnb.model.kernels.layout import BERNOULLI, LEARN, PREDICT, Scores
+from collections.abc import Sequence
+
+from streamnb.model.kernels.fading import scale_at, tick
+from streamnb.model.kernels.layout import LEARN, PREDICT, Scores
+from streamnb.model.kernels.likelihoods import vectors_at
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.loop import Visit, compile_loop, count_row, extend, finish_row
-from streamnb.model.kernels.plain.bernoulli import add_absences
-from streamnb.model.kernels.plain.gaussian import add_gaussians, refresh_curves
-from streamnb.model.kernels.scoring import finish_scores, start_scores, vectors_at
+from streamnb.model.kernels.loop import Loop, Visit, compile_loop, row_counter
+from streamnb.model.kernels.scoring import finish_scores, start_scores
 from streamnb.model.kernels.state import State
+from streamnb.model.kernels.statistics.all import STATISTICS
+from streamnb.model.kernels.statistics.steps import Statistic, added_up
+from streamnb.model.options import Options
 from streamnb.native.arrays import Record
 from streamnb.native.jit import inlined
 
+_BASIC = [each for each in STATISTICS if each.is_used(Options.model_construct())]
 
-def _visit(is_basic: bool) -> Visit:
+
+def _visit(statistics: Sequence[Statistic], may_fade: bool) -> Visit:
+    score = added_up([each.score for each in statistics])
+    count_row = row_counter(statistics)
+
     @inlined
     def visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> int:
-        each, spare = vectors_at(state, 0, s.classes), vectors_at(state, 2, s.classes)
+        each = vectors_at(state, 0, s.classes)
         if steps & PREDICT and start_scores(state, s, each, out):
-            refresh_curves(state.gaussians, s, row.lanes)
-            shared = add_gaussians(state.gaussians, row.lanes, row.numbers, each, spare)
-            if not is_basic:
-                for span in row.spans:
-                    if event_model(state, s, span.field) == BERNOULLI:
-                        add_absences(state, s, span.field, each.logs)
-            add_counted_terms(state, s, row, each, spare.factors)
-            finish_scores(state, s, each, shared, steps, out)
+            shared_log = score(state, s, row, each)
+            finish_scores(state, s, each, shared_log, steps, out)
         if steps & LEARN:
-            w = row.weight if is_basic else row.weight * scale_at(s, s.clock + 1)
-            extend(s, row)
-            count_row(state, s, row, w)
-            if not is_basic:
-                finish_row(state, s, row, w)
+            scale = scale_at(s, s.clock + 1) if may_fade else 1.0
+            count_row(state, s, row, row.weight * scale)
+            if may_fade and s.half_life:
+                tick(state, s)
         return 0
 
     return visit
 
 
-loop = compile_loop("plain_loop", _visit(is_basic=False))
-basic_loop = compile_loop("basic_loop", _visit(is_basic=True))
-"""Without a half-life and Bernoulli text, it compiles in two thirds of the time."""
+_full_loop = compile_loop("plain_loop", _visit(STATISTICS, may_fade=True))
+_basic_loop = compile_loop("basic_loop", _visit(_BASIC, may_fade=False))
+
+
+def loop_for(options: Options) -> Loop:
+    """The default settings have a loop of their own, which compiles in two thirds of the time."""
+    is_basic = [each for each in STATISTICS if each.is_used(options)] == _BASIC
+    return _basic_loop if is_basic and not options.half_life else _full_loop

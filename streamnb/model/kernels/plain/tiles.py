@@ -6,15 +6,15 @@ overlap. It stops at a row that needs care: a new class or value, a far number, 
 
 import numpy as np
 
-from streamnb.model.kernels.counting import frequencies, would_become_text
 from streamnb.model.kernels.layout import LEARN, PREDICT, TILE, Scores, Table
-from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out
+from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out, vectors_at
 from streamnb.model.kernels.loading import bounds_of, entry_of, weight_of
-from streamnb.model.kernels.moments import add_columns, add_numbers
-from streamnb.model.kernels.plain.gaussian import FAR, LANES_PER_CHECK, densities, refresh_curves
-from streamnb.model.kernels.scoring import answer, set_priors, vectors_at
-from streamnb.model.kernels.state import State, Vocabulary
-from streamnb.model.kernels.vocabulary import AS_IS, look_up
+from streamnb.model.kernels.scoring import answer, set_priors
+from streamnb.model.kernels.state import State
+from streamnb.model.kernels.statistics.counts import frequencies
+from streamnb.model.kernels.statistics.curves import FAR, LANES_PER_CHECK, densities, refresh_curves
+from streamnb.model.kernels.statistics.moments import add_columns, add_numbers
+from streamnb.model.kernels.vocabulary import AS_IS, Vocabulary, look_up
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import entry, inlined, int64, kernel
 from streamnb.native.memory import array_at, part
@@ -42,8 +42,10 @@ def _look_up(
     v: Vocabulary, salt: int, column: Record, known: Array, first: int, slots: Array
 ) -> int:
     """Fill in a column's slots. Gives the number of rows before the first unseen value."""
-    text, field = array_at(column.text, column.text_size, np.uint8), column.field
-    coded, seen = column.codes != 0, len(slots)
+    text = array_at(column.text, column.text_size, np.uint8)
+    field = column.field
+    coded = column.codes != 0
+    seen = len(slots)
     for r in range(len(slots)):
         entry = entry_of(column, first + r)
         slot = known[entry] - 1 if coded else -1
@@ -64,23 +66,34 @@ def _look_up(
 @inlined
 def _score(state: State, s: Record, table: Table, numbers: Array, r: int, priors: Array) -> bool:
     """Leave what `even_out` would in the tile. Gives False if the row needs care."""
-    counts, totals = state.counts, state.totals
-    scratch, alpha, fields = state.scratch, s.alpha * s.scale, state.vocabulary.fields
-    slots, strings = scratch.tile_slots, table.strings
-    at, peaks, all_in_range = r * whole_quads(len(priors)), spread(-np.inf), True
+    counts = state.counts.by_value
+    totals = state.counts.totals
+    scratch = state.scratch
+    alpha = s.alpha * s.scale
+    fields = state.vocabulary.fields
+    slots = scratch.tile_slots
+    strings = table.strings
+    at = r * whole_quads(len(priors))
+    peaks = spread(-np.inf)
+    all_in_range = True
     for c in range(0, len(priors), 4):
-        j, used = four(c), below(c, len(priors))
+        j = four(c)
+        used = below(c, len(priors))
         logs, factors = densities(state.gaussians.curves[c >> 2], table.lanes, numbers)
-        logs, factors = where(used, logs, -np.inf), priors[j] * factors
+        logs = where(used, logs, -np.inf)
+        factors = priors[j] * factors
         all_in_range &= in_range(where(used, factors, 1.0))
         for i in range(len(strings)):
-            slot, field = slots[i, r], strings[i].field
+            slot = slots[i, r]
+            field = strings[i].field
             if slot >= 0:
                 distinct = fields[field].distinct
                 factors *= frequencies(counts[slot][j], totals[field][j], alpha, distinct)
-        factors, peaks = where(used, factors, 1.0), larger(logs, peaks)
+        factors = where(used, factors, 1.0)
+        peaks = larger(logs, peaks)
         all_in_range &= in_range(factors)  # Frequencies only shrink it, so it was all the way.
-        scratch.tile_logs[four(at + c)], scratch.tile_factors[four(at + c)] = logs, factors
+        scratch.tile_logs[four(at + c)] = logs
+        scratch.tile_factors[four(at + c)] = factors
     for c in range(0, len(priors), 4):
         scratch.tile_logs[four(at + c)] -= top(peaks)
     return all_in_range and top(peaks) > FAR
@@ -94,9 +107,10 @@ def _prepare(state: State, s: Record, table: Table, priors: Likelihoods) -> None
 
 @inlined
 def _count(state: State, table: Table, r: int, label: int, w: float) -> None:
-    counts, totals = state.counts, state.totals
-    state.class_weights[label] += w
-    state.class_rows[label] += 1
+    counts = state.counts.by_value
+    totals = state.counts.totals
+    state.classes.weights[label] += w
+    state.classes.rows[label] += 1
     for i in range(len(table.strings)):
         slot = state.scratch.tile_slots[i, r]
         if slot >= 0:
@@ -106,19 +120,21 @@ def _count(state: State, table: Table, r: int, label: int, w: float) -> None:
 
 @inlined
 def _learn_tile(state: State, s: Record, table: Table, rows: int) -> int:
-    first, done = s.row, 0
+    first = s.row
+    done = 0
     while done < rows and table.labels[first + done] < s.classes:
         row = first + done
         _count(state, table, done, int64(table.labels[row]), weight_of(table, row))
         done += 1
     add_columns(state.gaussians, table, first, first + done)
-    s.era += 1
+    s.moments_version += 1
     return done
 
 
 @inlined
 def _go_through(state: State, s: Record, table: Table, rows: int, classes: int, steps: int) -> int:
-    first, priors = s.row, vectors_at(state, 0, classes)
+    first = s.row
+    priors = vectors_at(state, 0, classes)
     _prepare(state, s, table, priors)
     for r in range(rows):
         if steps & LEARN and table.labels[first + r] >= s.classes:
@@ -127,7 +143,8 @@ def _go_through(state: State, s: Record, table: Table, rows: int, classes: int, 
         if not _score(state, s, table, numbers, r, priors.factors):
             return r
         if steps & LEARN:
-            label, w = int64(table.labels[first + r]), weight_of(table, first + r)
+            label = int64(table.labels[first + r])
+            w = weight_of(table, first + r)
             _count(state, table, r, label, w)
             add_numbers(state.gaussians, table.lanes, numbers, label, w)
             _prepare(state, s, table, priors)
@@ -139,7 +156,9 @@ def _score_tile(
     state: State, s: Record, table: Table, rows: int, classes: int, steps: int, out: Scores
 ) -> int:
     done = _go_through(state, s, table, rows, classes, steps)
-    scratch, first, width = state.scratch, s.row, whole_quads(classes)
+    scratch = state.scratch
+    first = s.row
+    width = whole_quads(classes)
     multiply_out(Likelihoods(part(scratch.tile_logs, 0, done * width), scratch.tile_factors))
     for r in range(done):
         likelihoods = part(scratch.tile_factors, r * width, r * width + classes)
@@ -147,43 +166,33 @@ def _score_tile(
     return done
 
 
-@kernel
-def _sentences(state: State, table: Table, column: int, rows: int) -> float:
-    """The weight of the tile's first rows that have a sentence in that column."""
-    first, weight = state.scalars[0].row, 0.0
-    for r in range(rows):
-        slot = state.scratch.tile_slots[column, r]
-        if slot >= 0 and state.vocabulary.values[slot].is_sentence:
-            weight += weight_of(table, first + r)
-    return weight
-
-
 @entry
 def run_tiles(state: State, table: Table, out: Scores, start: int, stop: int, steps: int) -> int:
     """Gives the row that it came to: `stop`, or one that needs care."""
-    s, size, scratch = state.scalars[0], _FIRST_TILE, state.scratch
-    s.row, s.notes = start, s.notes if start else 0
+    s = state.scalars[0]
+    size = _FIRST_TILE
+    scratch = state.scratch
+    s.row = start
+    if not start:
+        s.notes = 0
     while s.row < stop and _fits_tiles(state, s, table, steps):
         rows = wanted = min(size, stop - s.row)
         for i in range(len(table.strings)):
-            column, slots = table.strings[i], part(scratch.tile_slots[i], 0, rows)
+            column = table.strings[i]
+            slots = part(scratch.tile_slots[i], 0, rows)
             known = part(table.known, column.first_known, len(table.known))
             seen = _look_up(state.vocabulary, s.salt, column, known, table.first + s.row, slots)
-            rows = seen if steps & LEARN or len(out.unseen) else rows
-            if steps & LEARN and state.vocabulary.fields[column.field].sentences:
-                more = _sentences(state, table, i, rows)
-                rows = 0 if would_become_text(state, column.field, more) else rows
+            if steps & LEARN or len(out.unseen):
+                rows = seen
         if steps == LEARN:
             done = _learn_tile(state, s, table, rows)
         elif s.classes == 2:  # As a constant, it lets the loops over classes be unrolled.
             done = _score_tile(state, s, table, rows, int64(2), steps, out)
         else:
             done = _score_tile(state, s, table, rows, s.classes, steps, out)
-        for i in range(len(table.strings) if steps & LEARN else 0):
-            field = state.vocabulary.fields[table.strings[i].field]
-            field.sentences += _sentences(state, table, i, done) if field.sentences else 0.0
         s.row += done
-        s.rows += done if steps & LEARN else 0
+        if steps & LEARN:
+            s.rows += done
         if done < wanted:
             break
         size = min(2 * size, TILE)

@@ -32,9 +32,11 @@ def gather_numbers(sample: Sample, design: Design) -> None:
 def _centre_and_spread(ordered: Array) -> tuple[float, float]:
     """The mean and the deviation, with the tails pulled in unless nothing else varies."""
     cut = int64(_TAIL * len(ordered))
-    low, high = ordered[cut], ordered[len(ordered) - 1 - cut]
+    low = ordered[cut]
+    high = ordered[len(ordered) - 1 - cut]
     if low == high:
-        low, high = ordered[0], ordered[len(ordered) - 1]
+        low = ordered[0]
+        high = ordered[len(ordered) - 1]
     mean = square = 0.0
     for x in ordered:
         mean += (min(max(x, low), high) - low) / len(ordered)
@@ -63,24 +65,29 @@ def _lay_out_lane(design: Design, draft: Weights, lane: int, ordered: Array) -> 
         draft.bins[lane] = 0
         return
     centre, spread = _centre_and_spread(ordered)
-    first, most = int64(draft.first_bins[lane]), draft.bins[lane]
-    bin, last_part = first - 1, -1
+    first = int64(draft.first_bins[lane])
+    most = draft.bins[lane]
+    bin = first - 1
+    last_part = -1
     start = seen = 0
     while start < len(ordered):
-        x, stop = ordered[start], start + 1
+        x = ordered[start]
+        stop = start + 1
         while stop < len(ordered) and ordered[stop] == x:
             stop += 1
         place = 0.25 * (start + stop) / len(ordered) + 0.5 * (seen + 0.5) / distinct
         this_part = seen if distinct <= most else int64(place * most)
         if this_part != last_part:
-            bin, last_part = bin + 1, this_part
+            bin = bin + 1
+            last_part = this_part
             # Between values, so that rounding does not decide. The first has none below it.
             gap = x - ordered[start - 1] if start else ordered[stop] - x
             edge = x - gap / 2
             draft.edges[bin] = edge if not start or edge > ordered[start - 1] else x
             draft.levels[bin] = _level(edge, start / len(ordered), centre, spread)
             design.coarse_bins[bin] = design.first_coarse_bins[lane] + int64(place * COARSE_BINS)
-        start, seen = stop, seen + 1
+        start = stop
+        seen = seen + 1
     draft.bins[lane] = bin + 1 - first
     top = 2 * ordered[len(ordered) - 1] - draft.edges[bin]
     top_level = _level(top, 1.0, centre, spread)

@@ -13,7 +13,9 @@ from streamnb.native.arrays import Array
 from streamnb.native.jit import entry, inlined
 from streamnb.native.simd import across, four, spread
 
-_GAIN_RIDGE, _BIAS_RIDGE, _BALANCE_RIDGE = 3.0, 30.0, 3.0
+_GAIN_RIDGE = 3.0
+_BIAS_RIDGE = 30.0
+_BALANCE_RIDGE = 3.0
 _ROUNDS = 5
 _LONGEST_STEP = 0.4
 _LEAST_GAIN = 0.05
@@ -21,7 +23,8 @@ _LEAST_GAIN = 0.05
 
 @inlined
 def _fill_errors(design: Design, check: int) -> None:
-    terms, inputs = design.term_halves[check], design.input_halves[check]
+    terms = design.term_halves[check]
+    inputs = design.input_halves[check]
     for c in range(0, len(terms), 4):
         j = four(c)
         design.sums[j] = design.gains[0] * terms[j] + design.gains[1] * inputs[j] + design.biases[j]
@@ -46,16 +49,20 @@ def _mean_product(proba: Array, a: Array, b: Array) -> float:
 
 @inlined
 def _improve_gains(design: Design) -> None:
-    gains, proba = design.gains, design.proba
-    slope_0, slope_1 = _GAIN_RIDGE * (1 - gains[0]), _GAIN_RIDGE * (1 - gains[1])
+    gains = design.gains
+    proba = design.proba
+    slope_0 = _GAIN_RIDGE * (1 - gains[0])
+    slope_1 = _GAIN_RIDGE * (1 - gains[1])
     curve_00 = curve_11 = _GAIN_RIDGE
     curve_01 = 0.0
     for check in range(len(design.checks)):
         _fill_errors(design, check)
         label = design.labels[design.checks[check]]
         w = design.check_weights[label]
-        terms, inputs = design.term_halves[check], design.input_halves[check]
-        mean_0, mean_1 = _mean(proba, terms), _mean(proba, inputs)
+        terms = design.term_halves[check]
+        inputs = design.input_halves[check]
+        mean_0 = _mean(proba, terms)
+        mean_1 = _mean(proba, inputs)
         slope_0 += w * (terms[label] - mean_0)
         slope_1 += w * (inputs[label] - mean_1)
         curve_00 += w * (_mean_product(proba, terms, terms) - mean_0 * mean_0)
@@ -86,9 +93,11 @@ def _bias_step(design: Design, c: int) -> float:
 @inlined
 def _improve_biases(design: Design) -> None:
     """A gain alone would change how often a rare class is expected."""
-    slopes, curves = design.bias_slopes, design.bias_curves
+    slopes = design.bias_slopes
+    curves = design.bias_curves
     for c in range(len(slopes)):
-        slopes[c], curves[c] = -_BIAS_RIDGE * design.biases[c], _BIAS_RIDGE
+        slopes[c] = -_BIAS_RIDGE * design.biases[c]
+        curves[c] = _BIAS_RIDGE
     for check in range(len(design.checks)):
         _fill_errors(design, check)
         _add_bias_slopes(design, design.check_weights[design.labels[design.checks[check]]])
@@ -129,7 +138,8 @@ def calibrate(design: Design, draft: Weights, doubt: float) -> None:
 @inlined
 def _balance(design: Design, draft: Weights, sharpness: float, experience: float) -> None:
     """Make each class as likely, over all rows, as it is common. The checks are too few."""
-    slopes, curves = design.bias_slopes, design.bias_curves
+    slopes = design.bias_slopes
+    curves = design.bias_curves
     slopes.fill(0.0)
     curves.fill(_BALANCE_RIDGE / experience)
     for row in range(len(design.entries)):
@@ -143,6 +153,7 @@ def _balance(design: Design, draft: Weights, sharpness: float, experience: float
 
 @entry
 def apply_calibration(design: Design, draft: Weights, experience: float) -> None:
+    """Fold the gains and the biases into the draft."""
     draft.log_sharpness[0] += math.log(design.gains[0])
     _multiply(draft.scores, design.gains[1] / design.gains[0])
     _multiply(draft.outputs, design.gains[1] / design.gains[0])

@@ -6,10 +6,10 @@ rows. Only its class's evidence changes without it, so rows share tables and car
 
 import math
 
-from streamnb.model.kernels.counting import event_model
-from streamnb.model.kernels.layout import BERNOULLI, LANES
+from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
+from streamnb.model.kernels.statistics.counts import times_counted, without
 from streamnb.model.kernels.weighted import evidence, network
 from streamnb.model.kernels.weighted.binning import lay_out_bins
 from streamnb.model.kernels.weighted.design import COARSE, FINE, GAUSSIAN, TERMS_PER_NUMBER, Design
@@ -26,11 +26,6 @@ _SLACK = 1 + 1e-9
 
 
 @inlined
-def _less(count: float, own: float) -> float:
-    return count - own if count > own * _SLACK else 0.0
-
-
-@inlined
 def _tally(design: Design, bin: int, row: int) -> None:
     design.tallies[bin, design.labels[row]] += design.draws[row]
     design.tally_sums[bin] += design.draws[row]
@@ -41,7 +36,8 @@ def _tally_bins(sample: Sample, design: Design, draft: Weights) -> None:
     for row in range(len(design.entries)):
         first, end = span_of(sample.number_ends, design.entries[row])
         for i in range(first, end):
-            lane, x = sample.lanes[i], sample.numbers[i]
+            lane = sample.lanes[i]
+            x = sample.numbers[i]
             if lane != NOWHERE and draft.bins[lane]:
                 bin = network.bin_of(draft, lane, x)
                 _tally(design, bin, row)
@@ -62,7 +58,8 @@ def _tabulate_bins(state: State, s: Record, design: Design, draft: Weights, lane
     overall = evidence.pooled_lanes(state.gaussians.moments, lane & -4, s.classes)
     design.pooled[lane, 0] = overall.mean[lane & 3]
     design.pooled[lane, 1] = overall.unit[lane & 3]
-    shares, smoothing = design.sums, evidence.smoothing_for(s, 1.0)
+    shares = design.sums
+    smoothing = evidence.smoothing_for(s, 1.0)
     for bin in range(draft.first_bins[lane], draft.first_bins[lane] + draft.bins[lane]):
         coarse = design.coarse_bins[bin]
         evidence.fill_lifts(
@@ -87,7 +84,7 @@ def _tabulate_values(state: State, s: Record, design: Design, draft: Weights) ->
         lifts = design.evidence[design.value_rows[slot]]
         field = state.vocabulary.values[slot].field
         shares = state.work.shares[evidence.fill_shares(state, s, field)]
-        counts = part(state.counts[slot], 0, s.classes)
+        counts = part(state.counts.by_value[slot], 0, s.classes)
         evidence.fill_lifts(lifts, counts, shares, evidence.smoothing_for(s, s.scale))
         part(lifts, s.classes, len(lifts)).fill(0.0)
         if 0 <= draft.value_inputs[slot] < len(draft.links):
@@ -99,8 +96,9 @@ def _density_without(
     state: State, s: Record, design: Design, lane: int, label: int, x: float, w: float, at: float
 ) -> float:
     """A class's log density at some point, after Welford's update for x is run backwards."""
-    m, j = state.gaussians.moments[lane // LANES, label], lane & (LANES - 1)
-    n = spread(_less(m.n[j], w))
+    m = state.gaussians.moments[lane // LANES, label]
+    j = lane & (LANES - 1)
+    n = spread(without(m.n[j], w))
     mean = m.mean[j] - w * (x - m.mean[j]) / n
     m2 = m.m2[j] - w * (x - m.mean[j]) * (x - mean)
     m2 = where((n > 0) & (m2 > 0), m2, 0.0)
@@ -139,13 +137,15 @@ def _put_input(design: Design, row: int, input: int, x: float) -> None:
 def _put_numbers(
     state: State, s: Record, design: Design, draft: Weights, row: int, start_scale: float
 ) -> None:
-    sample, label = state.sample, design.labels[row]
+    sample = state.sample
+    label = design.labels[row]
     w = sample.counted_weights[design.entries[row]]
     draw = min(design.draws[row], 1.0)
     smoothing = evidence.smoothing_for(s, 1.0)
     first, end = span_of(sample.number_ends, design.entries[row])
     for i in range(first, end):
-        lane, x = int64(sample.lanes[i]), sample.numbers[i]
+        lane = int64(sample.lanes[i])
+        x = sample.numbers[i]
         if lane == NOWHERE or not draft.bins[lane]:
             continue
         bin = network.bin_of(draft, lane, x)
@@ -155,12 +155,12 @@ def _put_numbers(
         own = evidence.clipped(density, design.bin_peaks[bin])
         start = start_scale * evidence.GAUSSIAN_START
         _put_term(design, row, len(draft.scores) + bin, trust + GAUSSIAN, 1.0, start, own)
-        count = _less(design.tallies[coarse, label], draw)
+        count = without(design.tallies[coarse, label], draw)
         own = _one_lift(count, design.tally_sums[coarse], design.priors[label], smoothing)
         _put_term(design, row, coarse, trust + COARSE, 1.0, 0.0, own)
         share = _share_in(design, coarse, label, draw)
         own = _one_lift(
-            _less(design.tallies[bin, label], draw), design.tally_sums[bin], share, smoothing
+            without(design.tallies[bin, label], draw), design.tally_sums[bin], share, smoothing
         )
         _put_term(design, row, bin, trust + FINE, 1.0, 0.0, own)
         _put_input(design, row, draft.level_inputs[lane], network.level_of(draft, bin, x))
@@ -173,7 +173,7 @@ def _own_count(state: State, s: Record, number: int, item: int) -> float:
     """What a sampled row added to the count of one of its values."""
     sample = state.sample
     field = state.vocabulary.values[sample.slots[item]].field
-    repeats = 1.0 if event_model(state, s, field) == BERNOULLI else sample.counts[item]
+    repeats = times_counted(state, s, field, sample.counts[item])
     return float(sample.counted_weights[number] * repeats)
 
 
@@ -183,7 +183,7 @@ def _field_if_known(state: State, s: Record, number: int, item: int) -> int:
     slot = state.sample.slots[item]
     if slot == NOWHERE or state.vocabulary.values[slot].field < 0:
         return NOWHERE
-    count = summed(part(state.counts[slot], 0, s.classes))
+    count = summed(part(state.counts.by_value[slot], 0, s.classes))
     is_known = count > _own_count(state, s, number, item) * _SLACK
     return int64(state.vocabulary.values[slot].field) if is_known else NOWHERE
 
@@ -216,8 +216,10 @@ def _lift_by_earlier_rows(
 
     That one would change too, since the later rows leave the id's total.
     """
-    dominant, priors = state.trail.dominant[0], state.work.shares[evidence.PRIORS]
-    smoothing, total = evidence.smoothing_for(s, s.scale), summed(counts)
+    dominant = state.trail.dominant[0]
+    priors = state.work.shares[evidence.PRIORS]
+    smoothing = evidence.smoothing_for(s, s.scale)
+    total = summed(counts)
     earlier_total = max(total - counts[label], 0.0) + earlier
     in_table = _one_lift(counts[dominant], total, priors[dominant], smoothing)
     by_earlier = _one_lift(counts[dominant], earlier_total, priors[dominant], smoothing)
@@ -234,26 +236,32 @@ def _put_values(
     start_scale: float,
     words: int,
 ) -> None:
-    sample, number, label = state.sample, design.entries[row], design.labels[row]
-    smoothed = state.class_weights[label] + s.scale
+    sample = state.sample
+    number = design.entries[row]
+    label = design.labels[row]
+    smoothed = state.classes.weights[label] + s.scale
     left_of_class = max(smoothed - sample.counted_weights[number], s.scale) / smoothed
-    last_field, share = NOWHERE, 0.0
+    last_field = NOWHERE
+    share = 0.0
     first, end = span_of(sample.value_ends, number)
     for item in range(first, end):
-        field, slot = _field_if_known(state, s, number, item), sample.slots[item]
+        field = _field_if_known(state, s, number, item)
+        slot = sample.slots[item]
         if field == NOWHERE:
             continue
         if field != last_field:
             last_field = field
             share = state.work.shares[evidence.fill_shares(state, s, field), label] * left_of_class
-        amount, start = 1.0, start_scale * evidence.CATEGORY_START
+        amount = 1.0
+        start = start_scale * evidence.CATEGORY_START
         if state.vocabulary.fields[field].is_text:
-            amount, start = evidence.word_amount(words), evidence.WORD_START
-        counts = part(state.counts[slot], 0, s.classes)
+            amount = evidence.word_amount(words)
+            start = evidence.WORD_START
+        counts = part(state.counts.by_value[slot], 0, s.classes)
         if draft.recent_inputs[field] != NOWHERE and label != state.trail.dominant[0]:
             own = _lift_by_earlier_rows(state, s, counts, label, design.earlier_counts[item])
         else:
-            count = _less(counts[label], _own_count(state, s, number, item))
+            count = without(counts[label], _own_count(state, s, number, item))
             own = _one_lift(count, summed(counts), share, evidence.smoothing_for(s, s.scale))
         _put_term(design, row, design.value_rows[slot], field, amount, start, own)
         _put_input(design, row, draft.value_inputs[slot], amount)

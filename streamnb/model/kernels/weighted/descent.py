@@ -40,6 +40,7 @@ def _move(weights: Array, direction: Array, step: float, shrinking: float) -> No
 
 @inlined
 def add_inputs(design: Design, draft: Weights, row: int) -> None:
+    """Add what a row's inputs give to `design.sums`."""
     inputs = part(design.inputs, *span_of(design.input_ends, row))
     network.add_scores(draft, inputs, design.sums)
     network.add_hidden_layer(draft, inputs, design.hidden, design.sums)
@@ -81,7 +82,8 @@ def _step_trusts(design: Design, rates: Record, terms: Array, label: int, pace: 
         slope = _dot(design.errors, design.evidence[term.evidence])
         design.trust_slopes[term.trust] += term.x * (slope + design.errors[label] * term.own)
     for term in terms:
-        slope, trust = design.trust_slopes[term.trust], design.trusts[term.trust]
+        slope = design.trust_slopes[term.trust]
+        trust = design.trusts[term.trust]
         if slope:
             design.trust_slopes[term.trust] = 0.0
             design.trust_squares[term.trust] += slope * slope
@@ -106,7 +108,8 @@ def _step_scores(design: Design, draft: Weights, inputs: Array, size: float, pac
 def _step_hidden_layer(
     design: Design, draft: Weights, inputs: Array, output_step: float, pace: float
 ) -> None:
-    rates, errors = design.rates[0], design.hidden_errors
+    rates = design.rates[0]
+    errors = design.hidden_errors
     for unit in range(len(errors)):
         errors[unit] = _dot(design.errors, draft.outputs[unit])
         step = output_step * design.hidden[unit]
@@ -132,7 +135,8 @@ def _prefetch(items: Array, ends: Array, row: int) -> None:
 
 @inlined
 def _step(design: Design, draft: Weights, row: int, pace: float) -> None:
-    rates, squares = design.rates[0], design.squares[0]
+    rates = design.rates[0]
+    squares = design.squares[0]
     slope = _dot(design.errors, design.sums)
     squares.sharpness += slope * slope
     step = pace * rates.sharpness * slope / math.sqrt(squares.sharpness + _DAMPING)
@@ -158,7 +162,8 @@ def descend(design: Design, draft: Weights, order: Array, start: int, stop: int)
     """
     error = 0.0
     for turn in range(start, stop):
-        row, following = order[turn], order[min(turn + 1, len(order) - 1)]
+        row = order[turn]
+        following = order[min(turn + 1, len(order) - 1)]
         _prefetch(design.terms, design.term_ends, following)
         _prefetch(design.inputs, design.input_ends, following)
         label = design.labels[row]

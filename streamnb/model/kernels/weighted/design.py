@@ -24,7 +24,7 @@ SQUARES = record(floats="sharpness output")
 
 
 class Design(Part):
-    name = "design"
+    """The arrays of one fit. Its "class" axis is filled up to whole quads."""
 
     entries: Array = array("row", dtype=np.int64)
     """Of the sample."""

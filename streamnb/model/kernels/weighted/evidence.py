@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from streamnb.model.kernels.elementary import log
 from streamnb.model.kernels.layout import LANES
-from streamnb.model.kernels.plain.gaussian import pooled
 from streamnb.model.kernels.state import State
+from streamnb.model.kernels.statistics.curves import pooled
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import inlined
 from streamnb.native.memory import part
@@ -34,6 +34,7 @@ class Pooled(NamedTuple):
 
 @inlined
 def pooled_lanes(moments: Array, first: int, classes: int) -> Pooled:
+    """The four lanes from `first` on."""
     mean, variance = pooled(moments, first, classes)
     return Pooled(mean, where(variance > 0, 1 / sqrt(variance), 0.0))
 
@@ -71,9 +72,10 @@ def fill_densities(state: State, s: Record, first: int, x: Numbers, overall: Poo
 
 @inlined
 def fill_priors(state: State, s: Record) -> None:
-    mass = summed(part(state.class_weights, 0, s.classes)) + s.classes * s.scale
+    """Fill the row PRIORS of `work.shares`."""
+    mass = summed(part(state.classes.weights, 0, s.classes)) + s.classes * s.scale
     for c in range(0, s.classes, 4):
-        state.work.shares[PRIORS][four(c)] = (state.class_weights[four(c)] + s.scale) / mass
+        state.work.shares[PRIORS][four(c)] = (state.classes.weights[four(c)] + s.scale) / mass
 
 
 @inlined
@@ -84,7 +86,7 @@ def fill_shares(state: State, s: Record, field: int) -> int:
     """
     if not state.vocabulary.fields[field].is_text:
         return PRIORS
-    totals = part(state.totals[field], 0, s.classes)
+    totals = part(state.counts.totals[field], 0, s.classes)
     words = summed(totals) + s.classes * s.scale
     for c in range(0, s.classes, 4):
         state.work.shares[_WORDS][four(c)] = (totals[four(c)] + s.scale) / words
@@ -93,6 +95,7 @@ def fill_shares(state: State, s: Record, field: int) -> int:
 
 @inlined
 def smoothing_for(s: Record, row_weight: float) -> float:
+    """What `lift` adds to a count, where a row is stored with that weight."""
     return float(_SMOOTHING * row_weight / s.classes)
 
 
@@ -107,6 +110,7 @@ def lift(count: Numbers, total: float, share: Numbers, smoothing: float) -> Numb
 
 @inlined
 def fill_lifts(lifts: Array, counts: Array, shares: Array, smoothing: float) -> None:
+    """`lift` for each class. It writes whole quads."""
     total = summed(counts)
     for c in range(0, len(counts), 4):
         lifts[four(c)] = lift(counts[four(c)], total, shares[four(c)], smoothing)
@@ -120,4 +124,5 @@ def word_amount(known_words: int) -> float:
 
 @inlined
 def recent_amount(count: float) -> float:
+    """What a recent count is as an input. The first few sightings tell the most."""
     return math.log(1 + 2 * count)

@@ -13,6 +13,7 @@ from streamnb.native.jit import entry, inlined, int64
 
 @inlined
 def mix(a: int, b: int) -> int:
+    """A hash of two whole numbers."""
     mixed: Any = np.uint64(a) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(b) + np.uint64(1)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
     return int64(mixed ^ (mixed >> np.uint64(32)))
@@ -20,6 +21,7 @@ def mix(a: int, b: int) -> int:
 
 @inlined
 def mix_number(seed: int, x: float) -> int:
+    """A hash of a seed and a number."""
     bits: Any = np.float64(x + 0.0).view(np.int64)  # Adding 0 turns -0.0 into 0.0.
     return mix(seed, bits)
 
@@ -32,6 +34,7 @@ def lot(a: int, b: int) -> float:
 
 @inlined
 def hash_of_value(state: State, slot: int) -> int:
+    """A hash of a category's or word's text and its feature's name."""
     value = state.vocabulary.values[slot]
     seed = state.seeds.fields[value.field]
     end = value.start + value.length
@@ -54,5 +57,6 @@ def fingerprint_of(state: State, row: LoadedRow) -> int:
 
 @entry
 def draw_lots(fingerprints: Array, turns: Array, lots: Array) -> None:
+    """`lot` for each fingerprint and turn."""
     for i in range(len(lots)):
         lots[i] = lot(fingerprints[i], turns[i])

@@ -2,36 +2,33 @@
 
 import math
 
-from streamnb.model.kernels.fading import scale_at
+from streamnb.model.kernels.fading import scale_at, tick
 from streamnb.model.kernels.layout import LEARN, PREDICT, Scores
+from streamnb.model.kernels.likelihoods import vectors_at
 from streamnb.model.kernels.loading import LoadedRow
-from streamnb.model.kernels.loop import (
-    NEEDS_FIT,
-    NEEDS_SAMPLE_ROOM,
-    compile_loop,
-    count_row,
-    extend,
-    finish_row,
-)
-from streamnb.model.kernels.scoring import finish_scores, start_scores, vectors_at
+from streamnb.model.kernels.loop import NEEDS_FIT, NEEDS_SAMPLE_ROOM, compile_loop, row_counter
+from streamnb.model.kernels.scoring import finish_scores, start_scores
 from streamnb.model.kernels.state import State
+from streamnb.model.kernels.statistics.all import STATISTICS
 from streamnb.model.kernels.weighted import sampling, shares, trail
 from streamnb.model.kernels.weighted.hashing import fingerprint_of
 from streamnb.model.kernels.weighted.terms import weigh
 from streamnb.native.arrays import Record
 from streamnb.native.jit import inlined
 
+_count_row = row_counter(STATISTICS)
+
 
 @inlined
 def _learn(state: State, s: Record, row: LoadedRow) -> None:
     scale = scale_at(s, s.clock + 1)
-    extend(s, row)
-    count_row(state, s, row, row.weight * scale)
+    _count_row(state, s, row, row.weight * scale)
     fingerprint = fingerprint_of(state, row)
     sampling.offer(state, s, row, fingerprint, scale)  # With recent counts that lack the row.
     trail.note_ids(state, row, fingerprint)
     shares.note_label(state, s, row, fingerprint)
-    finish_row(state, s, row, row.weight * scale)
+    if s.half_life:
+        tick(state, s)
 
 
 @inlined
@@ -45,7 +42,7 @@ def _visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> 
         weigh(state, s, row, each.logs)
         for c in range(s.classes):
             each.factors[c] = 1.0
-            if not state.class_weights[c]:
+            if not state.classes.weights[c]:
                 each.logs[c] = -math.inf
         finish_scores(state, s, each, 0.0, steps, out)
     if steps & LEARN:

@@ -35,12 +35,14 @@ def bin_of(weights: Weights, lane: int, x: float) -> int:
 
 @inlined
 def level_of(weights: Weights, bin: int, x: float) -> float:
+    """The level of a number in its bin."""
     level = weights.levels[bin] + (x - weights.edges[bin]) * weights.level_slopes[bin]
     return float(min(max(level, -_MOST_LEVEL), _MOST_LEVEL))
 
 
 @inlined
 def add_scores(weights: Weights, inputs: Array, sums: Array) -> None:
+    """Add the inputs' own scores to each class's sum."""
     for c in range(0, len(sums), 4):
         total = sums[four(c)]
         for each in inputs:

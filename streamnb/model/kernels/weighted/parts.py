@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamnb.model.kernels.parts import NOWHERE, Lengths, Part, array
+from streamnb.model.kernels.parts import AVERAGED, NOWHERE, Lengths, Part, array
 from streamnb.model.values import RECENT_ROWS
 from streamnb.native.arrays import Array
 from streamnb.native.simd import for_quads, whole_quads
@@ -24,6 +24,7 @@ class Sample(Part):
     """
 
     name = "sample"
+    prefix = "sample."
 
     labels: Array = array("entry", points_to="class", least=0)
     fingerprints: Array = array("entry", dtype=np.int64)
@@ -48,7 +49,7 @@ class Sample(Part):
 
     populations: Array = array("class", least=0)
     """How many rows, faded, have been offered to the sample."""
-    floors: Array = array("class", least=0, is_averaged=True)
+    floors: Array = array("class", least=0, merging=AVERAGED)
     awaited: Array = array("class", least=0)
     """The population that can replace weights which came from elsewhere."""
     change: Array = array(1, least=0)
@@ -66,6 +67,7 @@ class Trail(Part):
     """The ids in the latest rows that are not of the dominant class, oldest first."""
 
     name = "trail"
+    prefix = "trail."
 
     slots: Array = array("sighting", points_to="slot")
     weights: Array = array("sighting", least=0)
@@ -86,6 +88,7 @@ class Window(Part):
     """The latest labels, in a ring. One that tells nothing about the present is NOWHERE."""
 
     name = "window"
+    prefix = "window."
 
     labels: Array = array(RECENT_ROWS, points_to="class", blank=NOWHERE)
     run_lengths: Array = array(RECENT_ROWS, dtype=np.int64, least=0, most=_MOST_COUNTED)
@@ -94,7 +97,7 @@ class Window(Part):
     rows: Array = array(1, dtype=np.int64, least=0, most=_MOST_COUNTED)
     run_label: Array = array(1, points_to="class", blank=NOWHERE)
     run_length: Array = array(1, dtype=np.int64, least=0, most=_MOST_COUNTED)
-    shifts: Array = array("class", is_averaged=True)
+    shifts: Array = array("class", merging=AVERAGED)
     """The log of each class's present share over its share in the counts."""
 
 
@@ -106,6 +109,7 @@ class Weights(Part):
     """
 
     name = "weights"
+    prefix = "weights."
 
     number_trusts: Array = array("lane")
     """The weight of a feature's evidence from the counts, less what it starts with."""
@@ -125,15 +129,16 @@ class Weights(Part):
     """A number's level is like a z-score, but tames outliers. This is it at the edge."""
     level_slopes: Array = array("input")
 
-    scores: Array = array("input", "class", is_averaged=True)
+    scores: Array = array("input", "class", merging=AVERAGED)
     links: Array = array("linked", "unit")
-    outputs: Array = array("unit", "class", is_averaged=True)
+    outputs: Array = array("unit", "class", merging=AVERAGED)
 
 
 class Seeds(Part):
     """Hashes of the features' names, so that nothing depends on the order they were met in."""
 
     name = "seeds"
+    prefix = "seeds."
 
     lanes: Array = array("lane", dtype=np.int64, is_derived=True)
     fields: Array = array("field", dtype=np.int64, is_derived=True)
@@ -161,4 +166,8 @@ class Work:
 
 
 STORED_PARTS = Sample, Trail, Window, Weights
+PARTS = *STORED_PARTS, Seeds
 STORED = {name: each for part in STORED_PARTS for name, each in part.stored().items()}
+
+LEAST_INPUT_BYTES = {("lane",): 48, ("lane", "class"): 16}
+"""Each number has a level and one bin, even where the reserved bytes have no room for them."""

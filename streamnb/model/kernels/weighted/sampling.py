@@ -14,7 +14,8 @@ from streamnb.native.jit import also_in_kernels, entry, inlined, int64, kernel
 MOST_ENTRIES = 24_576
 """Of one class. More call for a fit, which thins them."""
 
-_LEAST_GROWTH, _MOST_GROWTH = 0.1, 0.7
+_LEAST_GROWTH = 0.1
+_MOST_GROWTH = 0.7
 _TAKEN_BACK = 0.02
 """The share of a class by which it may grow between fits, and that may be taken back.
 
@@ -28,6 +29,7 @@ FIT_NOW = 1e9
 
 @also_in_kernels
 def entry_bytes(numbers: int, values: int) -> int:
+    """What an entry with that many items takes in a snapshot."""
     return 56 + 12 * numbers + 16 * values
 
 
@@ -60,6 +62,7 @@ def _is_too_large(s: Record, row: LoadedRow) -> bool:
 
 @inlined
 def has_room(sample: Sample, s: Record, row: LoadedRow) -> bool:
+    """Whether the sample's arrays could take the row, or need not."""
     numbers, values = _items_used(sample)
     fits = (
         sample.entries[0] < len(sample.labels)
@@ -71,6 +74,7 @@ def has_room(sample: Sample, s: Record, row: LoadedRow) -> bool:
 
 @inlined
 def is_fit_due(sample: Sample, s: Record) -> bool:
+    """Whether the sample has changed by enough."""
     return bool(sample.change[0] >= max(s.classes, 1))
 
 
@@ -162,8 +166,8 @@ def offer(state: State, s: Record, row: LoadedRow, fingerprint: int, mass: float
     sample.change[0] += 1 / _rows_between_fits(sample, s, row.label)
     bucket = _bucket_of(sample, s.salt, row.label, fingerprint)
     number = int64(sample.buckets[bucket]) - 1
-    # The population tells equal rows apart, which would otherwise all draw the same lot.
-    chance = lot(fingerprint, mix_number(0, sample.populations[row.label]))
+    # The population and the clock tell equal rows apart, or all would draw the same lot.
+    chance = lot(fingerprint, mix_number(s.clock, sample.populations[row.label]))
     if number >= 0:
         sample.masses[number] += mass
     elif chance * sample.floors[row.label] < mass and not _is_too_large(s, row):
@@ -196,6 +200,7 @@ def withdraw(sample: Sample, s: Record, label: int, fingerprint: int, mass: floa
 
 @kernel
 def fade(sample: Sample, factor: float) -> None:
+    """Multiply all masses by a factor, as the counts are."""
     for c in range(len(sample.populations)):
         sample.populations[c] *= factor
         sample.floors[c] *= factor

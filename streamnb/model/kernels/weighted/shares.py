@@ -37,7 +37,8 @@ def _leave_out_runs(window: Window, label: int, share: float, rows: float, count
     """How many of a class's rows are left without its long runs. A run is judged by the class's
     share of the rest of the window if that is larger, as a class that has grown has longer runs."""
     left = rows
-    run_length, in_window = 0, 0.0
+    run_length = 0
+    in_window = 0.0
     for age in range(RECENT_ROWS + 1):
         place = (window.rows[0] - 1 - age) % RECENT_ROWS
         is_past_the_end = age == RECENT_ROWS
@@ -48,7 +49,8 @@ def _leave_out_runs(window: Window, label: int, share: float, rows: float, count
             elsewhere = (rows - in_window) / (counted - in_window + RECENT_ROWS / 10)
             if _is_too_long(run_length, max(share, elsewhere)):
                 left -= in_window
-            run_length, in_window = 0, 0.0
+            run_length = 0
+            in_window = 0.0
     return left
 
 
@@ -68,9 +70,12 @@ def _shift(rows: float, counted: float, share: float) -> float:
 
 @kernel
 def update_shifts(state: State, s: Record) -> None:
+    """Compare each class's share of the window with its share of all rows."""
     window = state.window
     populations: Array = part(state.sample.populations, 0, s.classes)
-    rows, longest, shares = state.work.tallies[0], state.work.tallies[1], state.work.tallies[2]
+    rows = state.work.tallies[0]
+    longest = state.work.tallies[1]
+    shares = state.work.tallies[2]
     for c in range(s.classes):
         rows[c] = longest[c] = 0.0
     place = window.rows[0] % RECENT_ROWS
@@ -82,7 +87,7 @@ def update_shifts(state: State, s: Record) -> None:
             longest[label] = max(longest[label], window.run_lengths[place])
     counted = left = summed(part(rows, 0, s.classes))
     # Rows and not weights: the weights of a class may be large on purpose.
-    long_run = populations if s.half_life else part(state.class_rows, 0, s.classes)
+    long_run = populations if s.half_life else part(state.classes.rows, 0, s.classes)
     total = summed(long_run)
     for c in range(s.classes):
         shares[c] = long_run[c] / total if long_run[c] else 0.0
@@ -97,6 +102,7 @@ def update_shifts(state: State, s: Record) -> None:
 
 @inlined
 def note_label(state: State, s: Record, row: LoadedRow, fingerprint: int) -> None:
+    """Put a learned row's label into the window."""
     window = state.window
     place = window.rows[0] % RECENT_ROWS
     window.rows[0] += 1
@@ -114,6 +120,7 @@ def note_label(state: State, s: Record, row: LoadedRow, fingerprint: int) -> Non
 
 @inlined
 def forget_label(state: State, s: Record, label: int, fingerprint: int) -> None:
+    """Take an unlearned row's label out of the window, if it is there."""
     window = state.window
     for place in range(RECENT_ROWS):
         if window.fingerprints[place] == fingerprint and window.labels[place] == label:

@@ -59,7 +59,8 @@ def _count_features(state: State, s: Record, row: LoadedRow) -> tuple[int, int]:
 @inlined
 def _add_numbers(state: State, s: Record, row: LoadedRow, start_scale: float) -> None:
     """Lanes that share a quad are worked out together."""
-    work, weights = state.work, state.weights
+    work = state.work
+    weights = state.weights
     start = 0
     while start < len(row.lanes) and row.lanes[start] < s.lanes:
         first = int64(row.lanes[start]) & -4
@@ -72,7 +73,8 @@ def _add_numbers(state: State, s: Record, row: LoadedRow, start_scale: float) ->
         for c in range(s.classes):
             work.densities[c][four(0)] = evidence.clipped(work.densities[c][four(0)], peak)
         for i in range(start, stop):
-            lane, x = int64(row.lanes[i]), row.numbers[i]
+            lane = int64(row.lanes[i])
+            x = row.numbers[i]
             if x != x:
                 continue
             trust = start_scale * evidence.GAUSSIAN_START + weights.number_trusts[lane]
@@ -90,7 +92,8 @@ def _add_numbers(state: State, s: Record, row: LoadedRow, start_scale: float) ->
 @inlined
 def _add_values(state: State, s: Record, row: LoadedRow, start_scale: float, words: int) -> None:
     """A value's owner is followed by that of its recent count."""
-    work, weights = state.work, state.weights
+    work = state.work
+    weights = state.weights
     smoothing = evidence.smoothing_for(s, s.scale)
     for span in row.spans:
         if span.field >= s.fields:
@@ -108,7 +111,7 @@ def _add_values(state: State, s: Record, row: LoadedRow, start_scale: float, wor
                 continue
             owner = row.cells[place].owner = FIRST_NUMBER + len(row.lanes) + 2 * place
             term = _new_term(work, owner, trust)
-            counts = part(state.counts[slot], 0, s.classes)
+            counts = part(state.counts.by_value[slot], 0, s.classes)
             evidence.fill_lifts(work.evidence[term], counts, shares, smoothing)
             _add_input(work, owner, weights.value_inputs[slot], amount)
             if recent_input != NOWHERE and state.trail.sums[slot]:
@@ -119,7 +122,8 @@ def _add_values(state: State, s: Record, row: LoadedRow, start_scale: float, wor
 @inlined
 def weigh(state: State, s: Record, row: LoadedRow, logs: Array) -> None:
     """Put each class's log score into `logs`."""
-    work, weights = state.work, state.weights
+    work = state.work
+    weights = state.weights
     work.used[_TERMS] = work.used[_INPUTS] = 0
     features, words = _count_features(state, s, row)
     start_scale = 1 / math.sqrt(max(features, 1))
@@ -141,7 +145,7 @@ def weigh(state: State, s: Record, row: LoadedRow, logs: Array) -> None:
     for c in range(0, s.classes, 4):
         j = four(c)
         if s.fixed_priors:
-            work.priors[j] = log(state.priors[j])
+            work.priors[j] = log(state.classes.priors[j])
         else:
             work.priors[j] = log(work.shares[evidence.PRIORS][j]) + state.window.shifts[j]
         logs[j] = work.priors[j] + sharpness * sums[j]

@@ -18,11 +18,13 @@ _GROWTH = 2 ** (1 / HALF_LIFE)
 
 @inlined
 def holds_ids(field: Record) -> bool:
+    """Whether a field has enough different values for recent counts."""
     return bool(field.distinct >= _FEWEST_IDS and not field.is_text)
 
 
 @inlined
 def recent_count(trail: Trail, slot: int) -> float:
+    """How often a value has been in rare rows lately."""
     return float(trail.sums[slot] / trail.unit[0])
 
 
@@ -45,6 +47,7 @@ def _remove(trail: Trail, start: int, stop: int, later_factor: float) -> None:
 
 @inlined
 def note_ids(state: State, row: LoadedRow, fingerprint: int) -> None:
+    """Add a learned row's ids to the trail, unless it is of the dominant class."""
     trail = state.trail
     if trail.dominant[0] == NOWHERE or trail.dominant[0] == row.label:
         return

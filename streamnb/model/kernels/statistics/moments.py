@@ -4,15 +4,19 @@ Running Welford's update backwards cancels: an outlier of 1e12 leaves nothing of
 each sum is also kept as a total, the total's rounding errors (carry) and the products' (low).
 """
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from streamnb.model.kernels.layout import LANES, MOMENT_NAMES, Table
 from streamnb.model.kernels.loading import weight_of
-from streamnb.model.kernels.state import Gaussians
 from streamnb.native.arrays import Array, Record
-from streamnb.native.jit import inlined, kernel
+from streamnb.native.jit import entry, inlined, kernel
 from streamnb.native.simd import Index, Numbers, fma, four, where
 
+if TYPE_CHECKING:
+    from streamnb.model.kernels.statistics.gaussian import Gaussians
 EPSILON = 2.0**-52
 SLACK = 1e-9
 """The share of a weight by which counts may miss it through rounding."""
@@ -49,8 +53,10 @@ def _add_to_sums(m: Record, j: Index, x: Numbers, w: Numbers) -> None:
 @inlined
 def _add(m: Record, j: Index, number: Numbers, weight: float) -> None:
     """Welford (1962), with West's (1979) weights. A NaN changes nothing."""
-    x, w = where(number == number, number, 0.0), where(number == number, weight, 0.0)
-    before, gap = m.n[j], x - m.mean[j]
+    x = where(number == number, number, 0.0)
+    w = where(number == number, weight, 0.0)
+    before = m.n[j]
+    gap = x - m.mean[j]
     _add_to_sums(m, j, x, w)
     step = gap * where(w > 0, w / m.n[j], 0.0)
     m.mean[j] += step
@@ -59,6 +65,7 @@ def _add(m: Record, j: Index, number: Numbers, weight: float) -> None:
 
 @inlined
 def starts_quad(lanes: Array, i: int) -> bool:
+    """Whether this lane and the next three in the row are one aligned group of four."""
     return bool(i + 3 < len(lanes) and lanes[i + 3] == lanes[i] | 3)
 
 
@@ -68,8 +75,12 @@ def add_numbers(g: Gaussians, lanes: Array, numbers: Array, label: int, w: float
     i = 0
     while i < len(lanes):
         lane = lanes[i]
-        block, j, fit = g.moments[lane // LANES, label], lane & (LANES - 1), g.fits[lane >> 2]
-        fit.changed = label + 1 if (fit.changed == 0) | (fit.changed == label + 1) else -1
+        block = g.moments[lane // LANES, label]
+        j = lane & (LANES - 1)
+        freshness = g.freshness[lane >> 2]
+        freshness.changed = (
+            label + 1 if (freshness.changed == 0) | (freshness.changed == label + 1) else -1
+        )
         if starts_quad(lanes, i):
             _add(block, four(j), numbers[four(i)], w)
             i += 4
@@ -80,13 +91,16 @@ def add_numbers(g: Gaussians, lanes: Array, numbers: Array, label: int, w: float
 
 @inlined
 def add_columns(g: Gaussians, table: Table, start: int, stop: int) -> None:
-    """Learn rows lane by lane, in far fewer instructions. The caller must start a new era."""
+    """Learn rows lane by lane, which is far quicker. The caller raises `s.moments_version`."""
     i = 0
     while i < len(table.lanes):
-        blocks, j = g.moments[table.lanes[i] // LANES], table.lanes[i] & (LANES - 1)
+        blocks = g.moments[table.lanes[i] // LANES]
+        j = table.lanes[i] & (LANES - 1)
         is_quad = starts_quad(table.lanes, i)
         for row in range(start, stop):
-            block, numbers, w = blocks[table.labels[row]], table.numbers[row], weight_of(table, row)
+            block = blocks[table.labels[row]]
+            numbers = table.numbers[row]
+            w = weight_of(table, row)
             if is_quad:
                 _add(block, four(j), numbers[four(i)], w)
             else:
@@ -99,7 +113,8 @@ def pool(
     n: Numbers, mean: Numbers, m2: Numbers, other_n: Numbers, other_mean: Numbers, other_m2: Numbers
 ) -> tuple[Numbers, Numbers, Numbers]:
     """Pool two summaries (Chan, Golub and LeVeque, 1979)."""
-    gap, share = other_mean - mean, where(other_n > 0, other_n / (n + other_n), 0.0)
+    gap = other_mean - mean
+    share = where(other_n > 0, other_n / (n + other_n), 0.0)
     return n + other_n, mean + gap * share, m2 + other_m2 + gap * gap * n * share
 
 
@@ -147,6 +162,7 @@ def scale_moments(grids: Array, factor: float, floor: float) -> None:
 
 @kernel
 def merge_lane(m: Record, j: int, other: Record, k: int) -> None:
+    """Pool lane `k` of another block into lane `j` of this one."""
     _, m.mean[j], m.m2[j] = pool(m.n[j], m.mean[j], m.m2[j], other.n[k], other.mean[k], other.m2[k])
     _accumulate(m.n, m.n_carry, j, other.n[k])
     _accumulate(m.sum, m.sum_carry, j, other.sum[k])
@@ -157,3 +173,13 @@ def merge_lane(m: Record, j: int, other: Record, k: int) -> None:
     m.squares_carry[j] += other.squares_carry[k]
     m.squares_low[j] += other.squares_low[k]
     m.noise[j] += other.noise[k]
+
+
+@entry
+def merge_moments(moments: Array, other: Array, lanes: Array, labels: Array) -> None:
+    """Pool `other` into `moments`, where its lanes and classes are `lanes` and `labels`."""
+    for i in range(len(lanes)):
+        for c in range(len(labels)):
+            if labels[c] >= 0:
+                target = moments[lanes[i] // LANES, labels[c]]
+                merge_lane(target, lanes[i] % LANES, other[i // LANES, c], i % LANES)

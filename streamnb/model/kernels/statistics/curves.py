@@ -1,26 +1,32 @@
-"""The Gaussian term of a continuous feature."""
+"""The Gaussian term of a continuous feature, from curves that are refreshed when they are stale."""
+
+from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamnb.model.kernels.elementary import split
 from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range
-from streamnb.model.kernels.moments import EPSILON, pool, starts_quad
-from streamnb.model.kernels.state import Gaussians
+from streamnb.model.kernels.statistics.moments import EPSILON, pool, starts_quad
 from streamnb.native import simd
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import inlined, kernel
 from streamnb.native.memory import part
 from streamnb.native.simd import Numbers, below, every, four, spread, sqrt, where
 
-_LOG_ROOT_TAU, _LOG_TWO = 0.5 * math.log(math.tau), math.log(2)
+if TYPE_CHECKING:
+    from streamnb.model.kernels.statistics.gaussian import Gaussians
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
+_LOG_TWO = math.log(2)
 LANES_PER_CHECK = 256  # Each factor is below 2, so that their product cannot overflow.
 FAR = -1e5
 _HUGE = 1e290
 
 
 class Curve(NamedTuple):
+    """A Gaussian, whose density at the mean is `peak_factor * exp(peak_log)`."""
+
     mean: Numbers
     sharpness: Numbers
     peak_factor: Numbers
@@ -30,7 +36,8 @@ class Curve(NamedTuple):
 @inlined
 def _variance(n: Numbers, mean: Numbers, m2: Numbers) -> Numbers:
     """Zero where it is undefined or within the rounding error of the mean."""
-    variance, rounding = m2 / n, EPSILON * mean
+    variance = m2 / n
+    rounding = EPSILON * mean
     return where((n > 0) & (variance > rounding * rounding), variance, 0.0)
 
 
@@ -39,7 +46,8 @@ def pooled(moments: Array, first: int, classes: int) -> tuple[Numbers, Numbers]:
     """Four lanes' means and variances over all classes."""
     n = mean = m2 = spread(0.0)
     for label in range(classes):
-        m, j = moments[first // LANES, label], four(first & (LANES - 1))
+        m = moments[first // LANES, label]
+        j = four(first & (LANES - 1))
         n, mean, m2 = pool(n, mean, m2, m.n[j], m.mean[j], m.m2[j])
     return mean, _variance(n, mean, m2)
 
@@ -55,9 +63,12 @@ def _set_curves(curves: Array, first: int, label: int, mean: Numbers, sd: Number
     peak_log = where(sd > 0, exponent * _LOG_TWO - _LOG_ROOT_TAU, 0.0)
     sharpness = where(sd > 0, sharpness, 0.0)
     for k in range(4):
-        curve, c = curves[label >> 2, first + k], label & 3
-        curve.mean[c], curve.sharpness[c] = mean[k], sharpness[k]
-        curve.peak_factor[c], curve.peak_log[c] = peak_factor[k], peak_log[k]
+        curve = curves[label >> 2, first + k]
+        c = label & 3
+        curve.mean[c] = mean[k]
+        curve.sharpness[c] = sharpness[k]
+        curve.peak_factor[c] = peak_factor[k]
+        curve.peak_log[c] = peak_log[k]
 
 
 @inlined
@@ -80,30 +91,38 @@ def _fit_class(g: Gaussians, s: Record, first: int, label: int) -> bool:
 @kernel
 def _fit_all_classes(g: Gaussians, s: Record, first: int) -> None:
     """A class without a variance borrows the pooled one, narrowed by how often it was seen."""
-    j, fit = four(first & (LANES - 1)), g.fits[first >> 2]
+    j = four(first & (LANES - 1))
+    freshness = g.freshness[first >> 2]
     mean, variance = pooled(g.moments, first, s.classes)
-    fit.era, fit.textbook = s.era, True
+    freshness.moments_version = s.moments_version
+    freshness.textbook = True
     for label in range(s.classes):
         m = g.moments[first // LANES, label]
         own, complete = _class_variance(m, s, first)
         sd = where(own > 0, sqrt(own), sqrt(variance) / (m.n[j] / s.scale + 1))
         centre = where(m.n[j] > 0, m.mean[j], mean)
         _set_curves(g.curves, first, label, centre, where(variance > 0, sd, 0.0))
-        fit.textbook &= complete
-    fit.textbook &= every(where(below(first, s.lanes), variance, 1.0) > 0)
+        freshness.textbook &= complete
+    freshness.textbook &= every(where(below(first, s.lanes), variance, 1.0) > 0)
 
 
 @inlined
 def refresh_curves(g: Gaussians, s: Record, lanes: Array) -> None:
+    """Bring these lanes' curves up to their moments, for just one class where that is enough."""
     i = 0
     while i < len(lanes):
-        fit, first = g.fits[lanes[i] >> 2], lanes[i] & -4
+        freshness = g.freshness[lanes[i] >> 2]
+        first = lanes[i] & -4
         i += 4 if starts_quad(lanes, i) else 1
-        if fit.changed or fit.era != s.era:
-            alone = fit.changed > 0 and fit.era == s.era and fit.textbook
-            if not (alone and _fit_class(g, s, first, fit.changed - 1)):
+        if freshness.changed or freshness.moments_version != s.moments_version:
+            is_one_class_stale = (
+                freshness.changed > 0
+                and freshness.moments_version == s.moments_version
+                and freshness.textbook
+            )
+            if not (is_one_class_stale and _fit_class(g, s, first, freshness.changed - 1)):
                 _fit_all_classes(g, s, first)
-            fit.changed = 0
+            freshness.changed = 0
 
 
 @inlined
@@ -119,7 +138,8 @@ def _z(curve: Curve, x: float) -> Numbers:
 @inlined
 def densities(curves: Array, lanes: Array, numbers: Array) -> tuple[Numbers, Numbers]:
     """The log and the factor of four classes' joint densities. A missing value adds nothing."""
-    log, factor = spread(0.0), spread(1.0)
+    log = spread(0.0)
+    factor = spread(1.0)
     for i in range(len(lanes)):
         x = numbers[i]
         if x == x:
@@ -138,7 +158,8 @@ def add_gaussians(
     shared = 0.0
     for start in range(0, len(lanes), LANES_PER_CHECK):
         stop = min(start + LANES_PER_CHECK, len(lanes))
-        some_lanes, some_numbers = part(lanes, start, stop), part(numbers, start, stop)
+        some_lanes = part(lanes, start, stop)
+        some_numbers = part(numbers, start, stop)
         for c in range(0, len(each.logs), 4):
             j = four(c)
             spare.logs[j], spare.factors[j] = densities(g.curves[c >> 2], some_lanes, some_numbers)

@@ -1,0 +1,27 @@
+"""Room for the row at hand. Nothing in it is learned."""
+
+import numpy as np
+
+from streamnb.model.kernels import layout
+from streamnb.model.kernels.parts import Lengths
+from streamnb.native.simd import for_quads, whole_quads
+
+
+class Scratch:
+    """One row of up to this many numbers, categories and words, or a tile of rows."""
+
+    def __init__(self, room: Lengths, cells: int) -> None:
+        width = whole_quads(room["class"])
+        self.numbers = np.zeros(cells)
+        self.lanes = np.zeros(cells, np.int32)
+        self.cells = np.zeros(cells, layout.CELL)
+        self.spans = np.zeros(cells, layout.SPAN)
+        self.seen = np.zeros(2 * cells + 1, np.int32)
+        """A hash table of the row's new values."""
+        self.vectors = for_quads(4, width)
+        """Two pairs of a log and a factor for each class."""
+        owners = min(cells, room["lane"] + room["field"]) + min(cells, room["slot"])
+        self.contributions = np.zeros((layout.FIRST_NUMBER + owners, room["class"]))
+        """What each part of the row, its *owner*, adds to the scores."""
+        self.tile_slots = np.zeros((min(cells, room["field"]), layout.TILE), np.int32)
+        self.tile_logs, self.tile_factors = for_quads(2, layout.TILE * width)

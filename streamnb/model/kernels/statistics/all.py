@@ -1,0 +1,5 @@
+"""Every statistic, in the order in which they take a row."""
+
+from streamnb.model.kernels.statistics import bernoulli, counts, gaussian
+
+STATISTICS = gaussian.STATISTIC, counts.STATISTIC, bernoulli.STATISTIC

@@ -1,0 +1,261 @@
+"""A row into the record that the kernels read, under the rules of `feature_kinds`.
+
+The encoder tells the compiled packer of each key and spelling that has passed those rules, so that
+later rows with the same ones need no Python.
+"""
+
+import itertools
+import math
+from typing import Any
+
+from streamnb.errors import InvalidRow
+from streamnb.model.feature_kinds import FEATURE_KINDS
+from streamnb.model.kernels.packer import (
+    IGNORED,
+    Lookups,
+    Node,
+    Packer,
+    code_of,
+    code_of_fractions,
+    decline,
+    packers,
+)
+from streamnb.model.rows.records import packed
+from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged, why_unusable
+from streamnb.model.schema import Extent, Feature, Schema
+from streamnb.model.values import Row, Strings, plain, shown
+
+UNSEEN_FEATURE = "unseen feature"
+BAG_OF_WORDS = (
+    'the rows look like bags of words; give the model default_kind="counts",'
+    ' or default_kind="continuous" if each key is a measurement'
+)
+
+Skipped = list[tuple[str, Any, str]]
+"""The names and values that are not in a row's record, and why."""
+
+_MOST_REMEMBERED = 2**15
+_PACKED_KINDS = "continuous", "categorical", "text", "time"
+"""Rows with any other go by the rules each time."""
+_ROWS_BEFORE_PACKER = 100
+_rows_so_far = itertools.count(1)
+
+
+class RowEncoder:
+    """Checks rows against one schema, and writes their records."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._bags = schema.options.default_kind == "counts"
+        self._lookups = Lookups(({}, {}), {}, {}, [])
+        self._remembered = 0
+        self._pack: Packer = self._load_packer
+        self.pack_example: Packer = decline
+        """Takes a queue or a `Skipped`, a row, its label and its weight. Any thread may call it."""
+        self.is_in_doubt = False
+        """Set by a row with an object that would be a map, had rows that wait made it text."""
+
+    def encode(self, row: Row, label: int, weight: float, skipped: Skipped) -> bytes:
+        """The compiled packer takes a row whose keys and spellings have passed the rules before."""
+        if type(row) is not dict:
+            row = as_dict(row)
+        shaped = bagged(row, self.schema.options) if self._bags else row
+        record = self._pack(shaped, label, weight, skipped)
+        return record or self._by_rules(row, label, weight, skipped)
+
+    def encode_adding(self, row: Row, label: int, weight: float) -> bytes:
+        """The record of a row to learn, whose new features join the schema."""
+        skipped: Skipped = []
+        record = self.encode(row, label, weight, skipped)
+        new = new_features(skipped)
+        if new:
+            schema = self.schema
+            known = len(schema.fields)
+            _refuse_bag_of_words(schema, row, len(new))
+            schema.add_features(new)
+            # An object under such a name may now be a map, and a list may count.
+            if len(schema.fields) > known or self._lookups.left_out:
+                self.forget_keys()
+            record = self.encode(row, label, weight, [])
+        return record
+
+    def leaves(self, row: Row) -> Leaves:
+        """The row flattened, as the schema's kinds have it."""
+        return Leaves(as_dict(row), self.schema.kind_to_shape)
+
+    def admit_label(self, y: Any, label: int) -> None:
+        """Let `pack_example` take rows of a class that is learned."""
+        if type(y) is str or type(y) in self._lookups.number_types:
+            self._lookups.classes.setdefault(type(y), {})[y] = label
+
+    def admit_no_label(self) -> None:
+        """Shut `pack_example`, so that all rows come by way of the lock."""
+        self._lookups.classes.clear()
+
+    def cut_to(self, extent: Extent) -> None:
+        """Take the classes and features that came after `extent` out of the schema."""
+        now = self.schema.extent()
+        if (now.lanes, now.fields) != (extent.lanes, extent.fields):
+            self.forget_keys()
+        self.schema.cut_to(extent)
+
+    def forget_keys(self) -> None:
+        """Have every key go by the rules again, as its feature may have changed."""
+        for each in self._lookups.root:
+            each.clear()
+        self._lookups.left_out.clear()
+        self._remembered = 0
+
+    def _load_packer(self, *_: Any) -> None:
+        """Not for a program's first rows, whose answer should not wait for its compilation."""
+        if next(_rows_so_far) >= _ROWS_BEFORE_PACKER:
+            pack, example = packers(self._lookups)
+            options = self.schema.options
+
+            def shaped_example(queue: Any, x: Row, y: Any, w: Any) -> bytes | None:
+                return example(queue, bagged(as_dict(x), options), y, w)
+
+            self._pack = pack
+            self.pack_example = shaped_example if self._bags else example
+
+    def _by_rules(self, row: dict[Any, Any], label: int, weight: float, skipped: Skipped) -> bytes:
+        schema = self.schema
+        leaves = Leaves(row, schema.kind_to_shape)
+        given = 0
+        numbers: dict[int, float] = {}
+        strings: dict[int, Strings] = {}
+        pairs = bagged(leaves.as_row(), schema.options).items() if self._bags else leaves.pairs
+        for key, value in pairs:
+            if value is None:
+                continue
+            name = schema.name_of_key(key)
+            feature = schema.features.get(name)
+            kind = feature.kind if feature else schema.options.declared_kind(name)
+            if key not in self._lookups.root[0]:
+                self._remember((key,), name)
+            if kind == "ignore":
+                continue
+            reason = why_unusable(value, kind)
+            if reason:
+                skipped.append((name, value, reason))
+            elif feature:
+                given += self._put(feature, name, value, numbers, strings)
+            elif not _is_missing(value, kind, name):
+                skipped.append((name, value, UNSEEN_FEATURE))
+        if given > len(numbers) + len(strings):
+            raise InvalidRow(f"two keys of {shown(list(row))} name the same feature")
+        self.is_in_doubt = any(schema.may_become_text(name) for _, name in leaves.objects)
+        if not self.is_in_doubt:
+            for path, _ in leaves.objects:
+                self._node_at(path)
+            for path, name in leaves.names:
+                self._remember(path, name)
+            self._remember_fractions(leaves, {name for name, _, why in skipped if why == FRACTIONS})
+        return packed(label, weight, numbers, strings)
+
+    def _put(
+        self,
+        feature: Feature,
+        name: str,
+        value: Any,
+        numbers: dict[int, float],
+        strings: dict[int, Strings],
+    ) -> int:
+        """Gives the number of places that the value has filled."""
+        kind = FEATURE_KINDS[feature.kind]
+        items: dict[int, Any] = numbers if kind.axis == "lane" else strings
+        filled = 0
+        for place, item in enumerate(kind.read(value, name), feature.place):
+            if item is not None:
+                items[place] = item
+                filled += 1
+        if filled and kind.takes_lists:
+            self._remember_spellings(value, strings[feature.place])
+        return filled
+
+    def _remember_spellings(self, value: Any, string: Strings) -> None:
+        if type(value) is not list:
+            self._remember_spelling(value, string)
+        elif type(string) is list:
+            for item, (text, _) in zip(value, string, strict=True):
+                self._remember_spelling(item, text)
+
+    def _may_remember(self, key: Any) -> bool:
+        """If so, the key is counted, as rows with ever new ones must not fill the memory."""
+        most = 3 * len(self.schema.features) + _MOST_REMEMBERED
+        if type(key) not in (str, int) or self._remembered >= most:
+            return False
+        self._remembered += 1
+        return True
+
+    def _node_at(self, path: Path) -> Node | None:
+        node = self._lookups.root
+        for key in path:
+            if key not in node[1] and self._may_remember(key):
+                node[1][key] = {}, {}
+            if type(key) not in (str, int) or key not in node[1]:
+                return None
+            node = node[1][key]
+        return node
+
+    def _remember(self, path: Path, name: str) -> None:
+        feature = self.schema.features.get(name)
+        node = self._node_at(path[:-1])
+        if not node or path[-1] in node[0]:
+            return
+        if feature and feature.kind in _PACKED_KINDS:
+            code = code_of(feature.kind, feature.place)
+        elif not feature and self.schema.kind_to_shape(name) == "ignore":
+            code = IGNORED
+        else:
+            return
+        if self._may_remember(path[-1]):
+            node[0][path[-1]] = code
+
+    def _remember_fractions(self, leaves: Leaves, names: set[str]) -> None:
+        """Let the packer leave out these lists of fractions too, and say so."""
+        if not names or self._bags:
+            return
+        reports = self._lookups.left_out
+        for path, name in leaves.names:
+            if name not in names or name in self.schema.features:
+                continue
+            node = self._node_at(path[:-1])
+            if node and path[-1] not in node[0] and self._may_remember(path[-1]):
+                reports.append((name, None, FRACTIONS))
+                node[0][path[-1]] = code_of_fractions(len(reports) - 1)
+
+    def _remember_spelling(self, value: Any, text: Any) -> None:
+        if type(value) in self._lookups.number_types:
+            spellings = self._lookups.spellings.setdefault(type(value), {})
+            if len(spellings) >= _MOST_REMEMBERED:
+                spellings.clear()
+            spellings[value] = text
+
+
+def new_features(skipped: Skipped) -> list[tuple[str, Any]]:
+    """The names and values that were skipped because the model has no such feature yet."""
+    return [(name, value) for name, value, reason in skipped if reason == UNSEEN_FEATURE]
+
+
+def _refuse_bag_of_words(schema: Schema, row: Row, new: int) -> None:
+    """Words taken for continuous features would give confident nonsense. They show as rows of
+    counts or TF-IDF weights that keep bringing new keys, and lack most of the old ones."""
+    values = list(as_dict(row).values())
+    lanes = len(schema.lanes)
+    is_mostly_new = new >= max(3, len(values) / 2)
+    lacks_most_lanes = lanes >= max(24, 3 * new)
+    if schema.options.default_kind or not is_mostly_new or not lacks_most_lanes:
+        return
+    are_positive = all(type(each) in (int, float) and each > 0 for each in values)
+    if are_positive and 10 * len(schema.fields) < lanes:
+        are_counts = 2 * values.count(1) > len(values) and max(values) < 100
+        are_tf_idf = max(values) < 1 and math.isclose(math.hypot(*values), 1)
+        if are_counts or are_tf_idf:
+            raise InvalidRow(BAG_OF_WORDS)
+
+
+def _is_missing(value: Any, kind: str | None, name: str) -> bool:
+    if kind is None or FEATURE_KINDS[kind].takes_lists:
+        return plain(value) is None
+    return all(item is None for item in FEATURE_KINDS[kind].read(value, name))
