@@ -98,7 +98,8 @@ class State:
         lengths = room.by_axis() | {"costly class": room.classes if options.costs else 0}
         used = counting_parts(options)
         parts: list[type[Part]] = [Classes, Vocabulary, *(each.part for each in STATISTICS)]
-        for part in (*parts, *weighted.PARTS):
+        parts += weighted.PARTS
+        for part in parts:
             setattr(self, part.name, part(lengths) if part in used else _unused(part))
         self.make_scratch(_FIRST_CELLS)
 
