@@ -13,7 +13,8 @@ SETTINGS: dict[str, Any] = {
     "min_window_length": 5,
     "grace_period": 10,
 }
-_MOST_BLOCKS = 4096
+_MOST_BLOCKS = 4096  # Bounds what a checkpoint stores, and the time to rebuild the detector.
+_BLOCKS_KEPT = _MOST_BLOCKS // 8
 
 
 def _import_alone(name: str) -> Any:
@@ -22,7 +23,8 @@ def _import_alone(name: str) -> Any:
     spec = PathFinder.find_spec(name, package.submodule_search_locations)
     if not spec or not spec.loader:
         return importlib.import_module(package.name)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     return module
 
 
@@ -31,7 +33,10 @@ ADWIN = _import_alone("river.drift.adwin").ADWIN
 
 
 class Drift:
-    """Its whole state is `errors`, from which the detector is rebuilt, so it needs no pickle."""
+    """Watches the number of errors in each block of rows for a lasting rise.
+
+    Its whole state is `errors`, from which the detector is rebuilt, so it needs no pickle.
+    """
 
     def __init__(self, errors: Iterable[int] = ()) -> None:
         self._restart(errors)
@@ -40,11 +45,12 @@ class Drift:
         """Take blocks' numbers of errors, and give the index of each at which the rate rose."""
         for index, errors in enumerate(blocks):
             if len(self.errors) >= _MOST_BLOCKS:
-                self._restart(self.errors[-_MOST_BLOCKS // 8 :])
+                self._restart(self.errors[-_BLOCKS_KEPT:])
             self.errors.append(errors)
             self._detector.update(errors)
             if self._detector.drift_detected:
-                if self._detector.estimation > sum(self.errors) / len(self.errors):
+                has_risen = self._detector.estimation > sum(self.errors) / len(self.errors)
+                if has_risen:  # ADWIN also reports a fall.
                     yield index
                 self._restart(())
 

@@ -13,11 +13,13 @@ from streamnb.model.describing import FeatureProfile, Profile
 from streamnb.model.rows.shaping import Leaves, Unusable, bagged
 from streamnb.model.values import Row, number_of, plain, respelled, shown, string_of, text_of
 
-_FEWEST_ROWS, _FEWEST_VALUES = 100, 30
+_FEWEST_ROWS = 100  # With fewer requests, or fewer rows learned, there are no warnings.
+_FEWEST_VALUES = 30
 _MOST_FEATURES = 200
 _RISE = 0.3  # In a share of the rows.
 _FAR = 1.5  # A median is never more than one standard deviation from its own mean.
-_OTHER_MIX = 0.6
+_OTHER_MIX = 0.6  # The share of a feature's categories that would have to change to match.
+_ABSTAINED = ""  # No label is empty.
 
 
 class _Seen:
@@ -25,21 +27,33 @@ class _Seen:
 
     def __init__(self, model: NaiveBayes, rows: Sequence[Row]) -> None:
         self.values: dict[str, list[Any]] = defaultdict(list)
-        self.unseen, self.refused, self.answers = Counter[str](), Counter[str](), Counter[str]()
+        """Each feature's values that are not missing."""
+        self.unseen = Counter[str]()
+        """By feature, the rows in which its value added nothing to the score."""
+        self.refused = Counter[str]()
+        """By feature, the refused rows in which its value does not fit."""
         self.new = Counter[str]()
-        kinds, has_bag = model.kinds, model.options.default_kind == "counts"
+        """By name, the rows with a feature that the model has not met."""
+        self.answers = Counter[str]()
+        kinds = model.kinds
+        has_bag = model.options.default_kind == "counts"
         for row in rows:
             try:
                 label, _, ignored = model.answer_one(row)
-                self.answers[text_of(label, "a label") if label is not None else ""] += 1
+                answer = _ABSTAINED if label is None else text_of(label, "a label")
+                self.answers[answer] += 1
                 row = bagged(dict(row), model.options) if has_bag else dict(row)
                 pairs = Leaves(row, kinds.get).pairs
             except InvalidRow:
                 usable, left_out = _what_fits(model, row)
                 self.refused.update(name for name in left_out if name in kinds)
-                ignored, pairs = {}, usable.items()
-            for name in ignored:
-                (self.new if ignored[name] == "unseen feature" else self.unseen)[name] += 1
+                ignored = {}
+                pairs = usable.items()
+            for name, reason in ignored.items():
+                if reason == "unseen feature":
+                    self.new[name] += 1
+                else:
+                    self.unseen[name] += 1
             for name, value in pairs:
                 if type(value) is not Unusable and plain(value) not in (None, []):
                     self.values[name].append(value)
@@ -55,56 +69,92 @@ def _what_fits(model: NaiveBayes, row: Row) -> tuple[dict[Any, Any], list[str]]:
 def compare(
     model: NaiveBayes, profile: Profile, rows: Sequence[Row], given: Mapping[str, float]
 ) -> dict[str, Any]:
-    """`given` are the shares of the answers to the rows that were learned."""
-    seen, features, warnings = _Seen(model, rows), {}, list[dict[str, Any]]()
-    is_enough = len(rows) >= _FEWEST_ROWS and model.learned >= _FEWEST_ROWS
-    for name, learned in profile.features.items() if rows else ():
-        features[name] = figures = _figures(name, learned, seen, len(rows))
-        if is_enough and (text := next(_faults(name, learned, figures, seen, len(rows)), None)):
-            warnings.append({"feature": name, "text": f"{shown(name)} {text}"})
-    for name, count in seen.new.most_common(3) if is_enough and warnings else ():
-        if count > _RISE * len(rows):  # With another gone, it may be that one under a new name.
-            warnings.append({"feature": name, "text": f"{shown(name)} was never learned"})
+    """Each feature's figures in the requests beside those learned, with warnings where they differ.
+
+    `rows` are the requests, and `profile` says what the model has learned. `given` are the shares
+    of the answers to the rows that were learned.
+    """
+    seen = _Seen(model, rows)
+    features = {}
+    if rows:
+        for name, learned in profile.features.items():
+            features[name] = _figures(name, learned, seen, len(rows))
     answers = {name: count / seen.answers.total() for name, count in seen.answers.most_common()}
-    for name, share in answers.items() if is_enough else ():
-        usual = max(given.get(name, 0), profile.class_shares.get(name, 0))
-        if name and share > usual + _RISE:
-            text = f"{share:.0%} of the answers are {shown(name)}, against {usual:.1%} so far"
-            warnings.append({"feature": None, "text": text})
-    first = dict.fromkeys(
-        [each["feature"] for each in warnings if each["feature"] in features] + list(features)
-    )
+    abstained = answers.pop(_ABSTAINED, 0.0)
+    warnings = []
+    if len(rows) >= _FEWEST_ROWS and model.learned >= _FEWEST_ROWS:
+        warnings += _feature_warnings(profile, features, seen, len(rows))
+        warnings += _answer_warnings(profile, answers, given)
+    # The list may be cut short, so the features with a warning come first.
+    warned = [each["feature"] for each in warnings if each["feature"] in features]
+    listed = list(dict.fromkeys([*warned, *features]))[:_MOST_FEATURES]
     return {
         "rows": len(rows),
-        "abstained": answers.pop("", 0.0),
+        "abstained": abstained,
         "answers": answers,
-        "features": {name: features[name] for name in list(first)[:_MOST_FEATURES]},
+        "features": {name: features[name] for name in listed},
         "warnings": warnings[:_MOST_FEATURES],
     }
 
 
+def _feature_warnings(
+    profile: Profile, features: dict[str, dict[str, Any]], seen: _Seen, rows: int
+) -> list[dict[str, Any]]:
+    warnings = []
+    for name, figures in features.items():
+        fault = next(_faults(name, profile.features[name], figures, seen, rows), None)
+        if fault:
+            warnings.append({"feature": name, "text": f"{shown(name)} {fault}"})
+    if warnings:  # With one feature gone, a new one may be that one under another name.
+        for name, count in seen.new.most_common(3):
+            if count > _RISE * rows:
+                warnings.append({"feature": name, "text": f"{shown(name)} was never learned"})
+    return warnings
+
+
+def _answer_warnings(
+    profile: Profile, answers: Mapping[str, float], given: Mapping[str, float]
+) -> Iterator[dict[str, Any]]:
+    for name, share in answers.items():
+        usual = max(given.get(name, 0), profile.class_shares.get(name, 0))
+        if share > usual + _RISE:
+            text = f"{share:.0%} of the answers are {shown(name)}, against {usual:.1%} so far"
+            yield {"feature": None, "text": text}
+
+
 def _numbers(name: str, seen: _Seen) -> list[float]:
-    numbers = (
-        number_of(value, name) for value in seen.values.get(name, ()) if type(value) is not list
-    )
+    values = seen.values.get(name, ())
+    numbers = (number_of(value, name) for value in values if type(value) is not list)
     return [each for each in numbers if not math.isnan(each)]
 
 
+def _change_of_mix(name: str, values: list[Any], shares: Mapping[str, float]) -> float | None:
+    """The share of the categories that would have to change to give the learned `shares`."""
+    scalars = [each for each in values if type(each) is not list]
+    if not scalars:
+        return None
+    counts = Counter(respelled(str(string_of(each, name, "categorical"))) for each in scalars)
+    return sum(
+        max(count / len(scalars) - shares.get(value, 0), 0) for value, count in counts.items()
+    )
+
+
 def _figures(name: str, learned: FeatureProfile, seen: _Seen, rows: int) -> dict[str, Any]:
-    values, shift = seen.values.get(name, ()), None
-    if learned.kind == "continuous" and (values := _numbers(name, seen)) and learned.sd:
+    """One feature's figures. The `shift` of a number is its median's, in standard deviations."""
+    is_continuous = learned.kind == "continuous"
+    values = _numbers(name, seen) if is_continuous else seen.values.get(name, [])
+    shift = None
+    if is_continuous and values and learned.sd:
         shift = (statistics.median(values) - learned.mean) / learned.sd
-    elif learned.shares and (scalars := [each for each in values if type(each) is not list]):
-        counts = Counter(respelled(str(string_of(each, name, "categorical"))) for each in scalars)
-        shift = sum(
-            max(count / len(scalars) - learned.shares.get(value, 0), 0)
-            for value, count in counts.items()
-        )
-    is_counted = learned.kind in ("categorical", "text")
+    elif learned.shares:
+        shift = _change_of_mix(name, values, learned.shares)
+    unseen = None
+    if values and learned.kind in ("categorical", "text"):
+        unseen = min(seen.unseen[name] / len(values), 1.0)
     return {
         "missing": 1 - (len(values) + seen.refused[name]) / rows,
         "learned_missing": learned.missing,
-        "unseen": min(seen.unseen[name] / len(values), 1.0) if values and is_counted else None,
+        "unseen": unseen,
         "learned_unseen": learned.unseen,
         "shift": shift,
     }
@@ -113,7 +163,10 @@ def _figures(name: str, learned: FeatureProfile, seen: _Seen, rows: int) -> dict
 def _faults(
     name: str, learned: FeatureProfile, figures: dict[str, Any], seen: _Seen, rows: int
 ) -> Iterator[str]:
-    missing, unseen, shift = figures["missing"], figures["unseen"], figures["shift"]
+    """What looks wrong with a feature, the clearest sign first."""
+    missing = figures["missing"]
+    unseen = figures["unseen"]
+    shift = figures["shift"] or 0
     if seen.refused[name] > rows / 20:
         yield f"has a value that is refused in {seen.refused[name] / rows:.0%} of requests"
     if learned.missing is None and missing > 0.95 and learned.per_row >= 1:
@@ -125,13 +178,15 @@ def _faults(
     if unseen is not None and unseen > (learned.unseen or 0) + _RISE:
         what = "no known word" if learned.kind == "text" else "an unseen value"
         yield f"has {what} in {unseen:.0%} of requests"
-    if learned.kind == "continuous" and (numbers := _numbers(name, seen)):
+    numbers = _numbers(name, seen) if learned.kind == "continuous" else []
+    if numbers:
         # Amounts that have shrunk to near 0 are less than a deviation from a mean that is.
-        has_shrunk = 5 * max(map(abs, numbers)) < abs(learned.mean) > learned.sd / 5
-        if has_shrunk or abs(shift or 0) > _FAR:
+        is_mean_clear_of_zero = abs(learned.mean) > learned.sd / 5
+        has_shrunk = is_mean_clear_of_zero and 5 * max(map(abs, numbers)) < abs(learned.mean)
+        if has_shrunk or abs(shift) > _FAR:
             yield (
                 f"is typically {statistics.median(numbers):,.6g} in requests,"
                 f" against {learned.mean:,.4g} ± {learned.sd:,.3g} when learned"
             )
-    elif (shift or 0) > _OTHER_MIX:
+    elif shift > _OTHER_MIX:
         yield "has a very different mix of values than when learned"

@@ -6,7 +6,8 @@ few ranks matter, and whether all of its values were one, as ties count apart.
 """
 
 import mmap
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,33 +16,54 @@ from streamnb.native.jit import also_in_kernels, entry, inlined, int64
 from streamnb.native.memory import part
 
 OTHERS, OWN, VALUE = range(3)
-"""What a bin holds: two numbers of rows, and the bits of its only value. Once it has several,
-that is below 0 and has, for each of the two, the sum of their places within the bin."""
+"""A bin's columns: the rows of other classes, those of its own, and the bits of its only value.
+Once it has several, that is below 0 and has, for each of the two sides, the sum of their places
+within the bin. They are columns and not fields so that a row picks its side without a branch."""
 
 MOST_CLASSES = 1000
+"""Later classes have no histogram."""
 SHARES = 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5
+"""The shares of the rows for which thresholds are reported."""
 
 _BINS = 4096
-_PLACES, _SUM_BITS, _MOST_SUMMED = 2**16, 24, 255
-_MIXED, _SUM_MASK = -(2**62), 2**_SUM_BITS - 1
-_FINE_CLASSES, _MEDIUM_CLASSES = (
-    16,
-    128,
-)  # Later classes get a quarter, and a sixteenth, of the bins.
+_FINE_CLASSES = 16  # Later classes get a quarter of the bins...
+_MEDIUM_CLASSES = 128  # ...and past these a sixteenth.
+_PLACES = 2**16  # Within one bin.
+
+_MIXED = -(2**62)  # The `VALUE` of a bin with several, before the sums are added.
+_SUM_BITS = 24
+_SUM_MASK = 2**_SUM_BITS - 1
+_MOST_SUMMED = 255  # With more rows on one side, its sum may have overflowed.
+
 _HALF = int(np.float64(0.5).view(np.int64))
-_OCTAVE = 2**52
-_SAMPLES = 32
+_OCTAVE = 2**52  # Halving a float takes this much from its bits.
+_SAMPLES = 32  # At how many of a bin's rows the precision is estimated.
+
+
+class Cut(NamedTuple):
+    """A threshold for a class's probability, with the rows that reach it."""
+
+    threshold: float
+    own: int
+    others: int
 
 
 @also_in_kernels
 def start_of(c: int) -> int:
     """Where a class's histogram starts, which is where the one before ends."""
-    fine, medium = min(c, _FINE_CLASSES), min(c, _MEDIUM_CLASSES)
-    coarse = min(c, MOST_CLASSES) - medium
-    return fine * _BINS + (medium - fine) * (_BINS // 4) + coarse * (_BINS // 16)
+    fine = min(c, _FINE_CLASSES)
+    medium = min(c, _MEDIUM_CLASSES) - fine
+    coarse = min(c, MOST_CLASSES) - medium - fine
+    return fine * _BINS + medium * (_BINS // 4) + coarse * (_BINS // 16)
+
+
+def histogram_of(bins: Array, c: int) -> Array:
+    """One class's bins, from the lowest probability to the highest."""
+    return bins[start_of(c) : start_of(c + 1)]
 
 
 def filled_bins(bins: Array) -> Array:
+    """The indices of the bins that have any row."""
     return np.flatnonzero(bins[:, OTHERS] | bins[:, OWN])
 
 
@@ -54,7 +76,7 @@ def _untouched(length: int, dtype: type) -> Array:
 
 
 def with_room(bins: Array, classes: int) -> Array:
-    """Most bins stay empty, and then take no memory."""
+    """The bins, or a copy with room for so many classes. Those that stay empty take no memory."""
     if len(bins) >= start_of(classes):
         return bins
     grown = _untouched(3 * start_of(classes + classes // 4), np.int64).reshape(-1, 3)
@@ -72,36 +94,50 @@ def _bits(value: float) -> int:
 def _place_of(bits: int, c: int) -> int:
     """The bin times `_PLACES`, plus the place in it. A float's bits rise about as its logarithm."""
     p: Any = np.int64(bits).view(np.float64)
-    below, middle = _HALF - _bits(min(p, 1 - p)), _BINS // 2 * _PLACES
-    if below < 16 * _OCTAVE:
+    middle = _BINS // 2 * _PLACES
+    below = _HALF - _bits(min(p, 1 - p))
+    if below < 16 * _OCTAVE:  # 64 bins to an octave.
         away = below >> 30
-    elif below < 64 * _OCTAVE:
+    elif below < 64 * _OCTAVE:  # 16 to an octave.
         away = 1024 * _PLACES + ((below - 16 * _OCTAVE) >> 32)
+    elif 0 < p < 1:  # One to four octaves.
+        away = 1792 * _PLACES + ((below - 64 * _OCTAVE) >> 38)
     else:
-        away = 1792 * _PLACES + ((below - 64 * _OCTAVE) >> 38) if 0 < p < 1 else middle - 1
-    shift = 0 if c < _FINE_CLASSES else 2 if c < _MEDIUM_CLASSES else 4
-    return int64((middle + away if p >= 0.5 else middle - 1 - away) >> shift)
+        away = middle - 1
+    place = middle + away if p >= 0.5 else middle - 1 - away
+    if c < _FINE_CLASSES:
+        return int64(place)
+    return int64(place >> (2 if c < _MEDIUM_CLASSES else 4))
 
 
 @inlined
 def _added(sums: int, side: int, amount: int) -> int:
+    """The `VALUE` of a mixed bin, with an amount added to one side's sum of places."""
     shift = side * _SUM_BITS
-    return int64(sums & ~(_SUM_MASK << shift) | ((sums >> shift) + amount & _SUM_MASK) << shift)
+    total = ((sums >> shift) + amount) & _SUM_MASK
+    rest = sums & ~(_SUM_MASK << shift)
+    return int64(rest | (total << shift))
 
 
 @inlined
 def rank(bins: Array, c: int, p: float, is_own: bool, sign: int) -> None:
-    """Other classes' rows at 0 are not counted. They are what is left of all rows."""
+    """Count a row that gave class `c` the probability `p`, or with a sign of -1 take it back.
+
+    Other classes' rows at 0 are not counted. They are what is left of all rows.
+    """
     if c < MOST_CLASSES and (is_own or p > 0) and 0 <= p <= 1:
-        place, side = _place_of(_bits(p), c), int64(is_own)
+        bits = _bits(p)
+        place = _place_of(bits, c)
+        side = int64(is_own)
         counts = bins[start_of(c) + place // _PLACES]
-        value = counts[VALUE] if counts[OTHERS] + counts[OWN] else _bits(p)
-        if value >= 0 and value != _bits(p):
+        value = counts[VALUE] if counts[OTHERS] + counts[OWN] else bits
+        is_second_value = value >= 0 and value != bits
+        if is_second_value:
             former = _place_of(value, c) % _PLACES
-            value = _added(
-                _added(_MIXED, OWN, former * counts[OWN]), OTHERS, former * counts[OTHERS]
-            )
-        value = _added(value, side, sign * (place % _PLACES)) if value < 0 else value
+            value = _added(_MIXED, OWN, former * counts[OWN])
+            value = _added(value, OTHERS, former * counts[OTHERS])
+        if value < 0:
+            value = _added(value, side, sign * (place % _PLACES))
         counts[side] = max(counts[side] + sign, 0)
         counts[VALUE] = value if counts[OTHERS] + counts[OWN] else 0
 
@@ -109,60 +145,77 @@ def rank(bins: Array, c: int, p: float, is_own: bool, sign: int) -> None:
 @inlined
 def _share_behind(own: int, others: int, value: int) -> float:
     """Of the pairs of a class's row and another in one bin, how many have the other first."""
-    if value >= 0 or not 0 < min(own, others) <= max(own, others) <= _MOST_SUMMED:
+    has_sums = value < 0 and min(own, others) > 0 and max(own, others) <= _MOST_SUMMED
+    if not has_sums:
         return 0.5
-    lead = ((value >> _SUM_BITS & _SUM_MASK) / own - (value & _SUM_MASK) / others) / _PLACES
-    return min(max(0.5 - lead * (1 + 2 / (own + others - 2 + 1e-9)), 0.0), 1.0)
+    own_mean = ((value >> _SUM_BITS) & _SUM_MASK) / own
+    others_mean = (value & _SUM_MASK) / others
+    lead = (own_mean - others_mean) / _PLACES
+    # With just one row a side, any lead decides the pair.
+    steepness = 1 + 2 / (own + others - 2 + 1e-9)
+    return min(max(0.5 - lead * steepness, 0.0), 1.0)
 
 
 @entry
-def areas(flat_bins: Array, rows: int, out: Array) -> None:
-    """Each class's ROC AUC and average precision, as scikit-learn defines them, or NaN."""
-    for c in range(min(len(out), MOST_CLASSES)):
+def areas(flat_bins: Array, rows: int, roc_auc: Array, average_precision: Array) -> None:
+    """Fill in each class's two areas, as scikit-learn defines them, or NaN."""
+    for c in range(min(len(roc_auc), MOST_CLASSES)):
         bins = part(flat_bins, 3 * start_of(c), 3 * start_of(c + 1))
-        found = passed = pairs = precisions = 0.0
+        found = passed = 0.0  # The class's rows, and all rows, in the bins above this one.
+        pairs = precisions = 0.0
         for at in range(len(bins) - 3, -1, -3):
-            own, value = bins[at + OWN], bins[at + VALUE] if at else 0
-            others = bins[at + OTHERS] if at else int64(max(rows - passed - own, 0))
+            own = bins[at + OWN]
+            if at:
+                others = bins[at + OTHERS]
+                value = bins[at + VALUE]
+            else:  # The lowest bin also has the rows that `rank` does not count.
+                others = int64(max(rows - passed - own, 0))
+                value = 0
             behind = _share_behind(own, others, value)
             pairs += others * (found + own * (1 - behind))
-            if own and value >= 0:
+            if value < 0:
+                samples = min(own, _SAMPLES)
+                for i in range(samples):
+                    each = own / samples
+                    k = (i + 0.5) * each + 0.5  # The sample is the k-th of the class's rows here.
+                    evenly = k / (own + 1)
+                    room = 1 - evenly if behind > 0.5 else evenly
+                    before = evenly + (2 * behind - 1) * room  # The share of the others.
+                    precisions += each * (found + k) / (passed + k + others * before)
+            elif own:  # All are tied, and so have one precision.
                 precisions += own * (found + own) / (passed + own + others)
-            for i in range(min(own, _SAMPLES) if value < 0 else 0):
-                each = own / min(own, _SAMPLES)
-                k = (i + 0.5) * each + 0.5
-                before = k / (own + 1) + (2 * behind - 1) * (
-                    1 - k / (own + 1) if behind > 0.5 else k / (own + 1)
-                )
-                precisions += each * (found + k) / (passed + k + others * before)
-            found, passed = found + own, passed + own + others
-        out[c, 0], out[c, 1] = pairs / (found * (passed - found)), precisions / found
+            found += own
+            passed = passed + own + others
+        roc_auc[c] = pairs / (found * (passed - found))
+        average_precision[c] = precisions / found
 
 
 def _lowest_in(index: int, value: int) -> float:
-    """Of a bin of one of the first classes."""
+    """The lowest probability in a bin of a fine histogram. It undoes `_place_of`."""
     if value >= 0:
         return float(np.int64(value).view(np.float64))
-    away = index - _BINS // 2 if index >= _BINS // 2 else _BINS // 2 - index
-    steps = min(away, 1024) << 46, min(max(away - 1024, 0), 768) << 48, max(away - 1792, 0) << 54
-    edge = float(np.int64(max(_HALF - sum(steps), 0)).view(np.float64))
+    away = abs(index - _BINS // 2)
+    near = min(away, 1024)
+    further = min(away - near, 768)
+    furthest = away - near - further
+    below = (near << 46) + (further << 48) + (furthest << 54)
+    edge = float(np.int64(max(_HALF - below, 0)).view(np.float64))
     return 1 - edge if index >= _BINS // 2 else edge
 
 
-def cuts(bins: Array, c: int, rows: int, shares: Any = SHARES) -> list[tuple[float, int, int]]:
-    """For each share of the rows to flag, the threshold that comes closest, with how many of
-    the class's rows and of the others reach it."""
-    own = bins[start_of(c) : start_of(c + 1)]
-    filled = np.flatnonzero(own[1:, :VALUE].any(axis=1))[::-1] + 1
-    if len(own) < _BINS or not len(filled):
+def cuts(bins: Array, c: int, rows: int, shares: Iterable[float] = SHARES) -> list[Cut]:
+    """For each share of the rows to flag as class `c`, the threshold that comes closest."""
+    histogram = histogram_of(bins, c)
+    filled = filled_bins(histogram)
+    filled = filled[filled > 0][::-1]  # From the top. The lowest bin would flag every row.
+    if len(histogram) < _BINS or not len(filled):
         return []
-    reached = own[filled, :VALUE].cumsum(axis=0)
-    nearest = (np.abs(reached.sum(axis=1) - share * rows).argmin() for share in shares)
-    return [
-        (
-            _lowest_in(int(filled[i]), own[filled[i], VALUE]),
-            int(reached[i, OWN]),
-            int(reached[i, OTHERS]),
-        )
-        for i in dict.fromkeys(nearest)
-    ]
+    own = histogram[filled, OWN].cumsum()
+    others = histogram[filled, OTHERS].cumsum()
+    flagged = own + others
+    nearest = (np.abs(flagged - share * rows).argmin() for share in shares)
+    found = []
+    for i in dict.fromkeys(nearest):
+        threshold = _lowest_in(int(filled[i]), histogram[filled[i], VALUE])
+        found.append(Cut(threshold, int(own[i]), int(others[i])))
+    return found

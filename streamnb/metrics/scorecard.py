@@ -1,19 +1,20 @@
 """How well a model's answers matched the labels that came, overall and recently."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamnb.metrics import ranking, summaries, tally
 from streamnb.metrics.drift import Drift
-from streamnb.metrics.summaries import RETIRED
+from streamnb.metrics.summaries import RETIRED, RankedClass
 from streamnb.model.container import Contents
 from streamnb.model.options import Renames, renamed
 from streamnb.model.results import Scored
 from streamnb.model.values import ABSTAINED, NO_ANSWER
+from streamnb.native.arrays import Array
 
 
 class Given(NamedTuple):
@@ -30,127 +31,158 @@ def _classes_of(given: Given) -> tuple[str, ...]:
     return tuple(given.proba) if given.truth in given.proba else (*given.proba, given.truth)
 
 
+def _choice_of(given: Given, index: Mapping[str, int]) -> int:
+    if given.answer is not None:
+        return index[given.answer]
+    return ABSTAINED if given.proba else NO_ANSWER
+
+
+def _as_scored(answers: list[Given], names: list[str]) -> Scored:
+    """Answers that all have these classes, as the arrays that a model would have given."""
+    index = {name: c for c, name in enumerate(names)}
+    proba = np.array([[each.proba.get(name, 0.0) for name in names] for each in answers])
+    choices = np.array([_choice_of(each, index) for each in answers], np.int32)
+    truths = np.array([index[each.truth] for each in answers], np.int32)
+    return Scored(proba, choices, truths, names)
+
+
 def relabelled_answer(
     proba: Mapping[str, float], answer: str | None, renames: Renames
 ) -> tuple[dict[str, float], str | None]:
+    """An earlier answer under the classes' new names. Merged classes add their probabilities."""
     pooled: dict[str, float] = {}
     for name, p in proba.items():
         new = renamed(name, renames) or RETIRED
         pooled[new] = pooled.get(new, 0.0) + p
-    return pooled, None if answer is None else renamed(answer, renames) or RETIRED
+    if answer is None:
+        return pooled, None
+    return pooled, renamed(answer, renames) or RETIRED
 
 
 class Metrics:
-    """Its state depends on the rows and their order alone, however they were batched."""
+    """Running scores of a model's answers, in memory that does not grow with the rows.
+
+    Its state depends on the rows and their order alone, however they were batched. It numbers
+    the classes by itself, in the order in which it meets them.
+    """
 
     def __init__(self, classes: list[str] | None = None) -> None:
         self.classes = {name: index for index, name in enumerate(classes or [])}
         self.drift = Drift()
-        progress, recent = np.zeros(1, tally.PROGRESS), np.zeros(tally.RECENT + 1, tally.OUTCOME)
-        nothing = np.zeros((0, 3), np.int64)
-        self._tally = tally.Tally(
-            tally.new_totals(0), progress, recent, np.zeros(0, np.int64), nothing, nothing
-        )
-        self._make_room(nothing)
-        self._mapped: tuple[list[str], NDArray[Any]] = [], np.zeros(0, np.int64)
+        self._tally = tally.new_tally()
+        self._make_room(np.zeros(0, tally.PAIR))
+        self._mapped_names: list[str] = []
+        """The classes of the latest rows, in their model's order."""
+        self._mapped_indices: Array = np.zeros(0, np.int64)
+        """The number of each in `classes`."""
 
     def record(self, parts: Iterable[Scored], late: bool = False) -> list[int]:
         """Score rows against their labels. Gives the rows at which the error rate rose."""
-        rises, start = [], 0
+        modes = [(tally.LATE if late else tally.LIVE, 0)]
+        rises = []
+        start = 0
         for part in parts:
-            rises += [
-                start + row for row in self._record(part, [(tally.LATE if late else tally.LIVE, 0)])
-            ]
+            rises += [start + row for row in self._record(part, modes)]
             start += len(part.truths)
+        return rises
+
+    def record_answers(self, answers: Iterable[Given]) -> list[int]:
+        """Score, or retract, answers that were given earlier. Gives those at which errors rose."""
+        rises = []
+        start = 0
+        for names, group in itertools.groupby(answers, _classes_of):
+            some = list(group)
+            modes = [(tally.RETRACT if each.retract else tally.LATE, each.key) for each in some]
+            rises += [start + row for row in self._record(_as_scored(some, list(names)), modes)]
+            start += len(some)
         return rises
 
     def _record(self, part: Scored, modes: list[tuple[int, int]]) -> list[int]:
         proba, choices, truths, names = part
-        if names != self._mapped[0]:
+        if names != self._mapped_names:
             # Not all the names: the model may know classes from rows that come later in its batch.
-            likely = np.flatnonzero(proba.any(axis=0)).max(initial=0)
-            self._map(names[: max(truths.max(), likely, choices.max()) + 1])
-        classes = self._mapped[1]
-        blocks = np.empty((len(truths) // tally.BLOCK + 1, 2), np.int64)
-        finished = tally.add_rows(
-            self._tally, proba, choices, truths, classes, np.array(modes, np.int64), blocks
-        )
-        return [int(blocks[i, 0]) for i in self.drift.rises(blocks[:finished, 1].tolist())]
-
-    def record_answers(self, answers: Iterable[Given]) -> list[int]:
-        """Score, or retract, answers that were given earlier. Gives those at which errors rose."""
-        rises, start = [], 0
-        for key, group in itertools.groupby(answers, _classes_of):
-            some, index = list(group), {name: c for c, name in enumerate(key)}
-            proba = np.array([[each.proba.get(name, 0.0) for name in key] for each in some])
-            choices = [
-                index[each.answer]
-                if each.answer is not None
-                else ABSTAINED
-                if each.proba
-                else NO_ANSWER
-                for each in some
-            ]
-            numbers = np.array([choices, [index[each.truth] for each in some]], np.int32)
-            modes = [(tally.RETRACT if each.retract else tally.LATE, each.key) for each in some]
-            rises += [
-                start + row
-                for row in self._record(Scored(proba, numbers[0], numbers[1], list(key)), modes)
-            ]
-            start += len(some)
-        return rises
+            last_likely = np.flatnonzero(proba.any(axis=0)).max(initial=0)
+            last_used = max(truths.max(), last_likely, choices.max())
+            self._map(names[: last_used + 1])
+        row_modes = np.array(modes, tally.ROW_MODE)
+        classes = self._mapped_indices
+        blocks = tally.add_rows(self._tally, proba, choices, truths, classes, row_modes)
+        return [int(blocks["last_row"][i]) for i in self.drift.rises(blocks["errors"].tolist())]
 
     def relabel(self, renames: Renames) -> None:
-        """Rows of a retired class leave the confusion matrix. Past losses stay as they were.
-        Merging or retiring starts the ranking afresh, as the probabilities are no longer known."""
+        """Follow the model in renaming, merging and retiring classes.
+
+        Rows of a retired class leave the confusion matrix. Past losses stay as they were. Merging
+        or retiring starts the ranking afresh, as the probabilities are no longer known.
+        """
         names = [renamed(name, renames) or RETIRED for name in self.classes]
         self.classes = {name: index for index, name in enumerate(dict.fromkeys(names))}
-        totals, progress, recent, labels, confusion, ranks = self._tally
-        new = np.array([*map(self.classes.get, names), ABSTAINED], np.int64)
-        stays, triples = np.array([*map(bool, names), False]), tally.confusion_triples(confusion)
-        by_class = np.zeros((len(self.classes), 4), np.int64)
-        np.add.at(by_class, new[:-1], totals.classes)
-        truths, answers, rows = triples.T
-        np.add.at(by_class[:, tally.GIVEN], new[answers], -rows * ~stays[truths])
-        np.add.at(
-            by_class[:, tally.RIGHT],
-            new[answers],
-            rows * (new[truths] == new[answers]) * (truths != answers),
-        )
-        if RETIRED in self.classes:
-            by_class[self.classes[RETIRED], [tally.SUPPORT, tally.ABSTENTIONS, tally.RIGHT]] = 0
-        labels = np.bincount(new[:-1], labels * stays[:-1], len(self.classes)).astype(np.int64)
-        recent["valid"] &= stays[recent["truth"]]
+        # By old class: its new number, and whether it is not retired.
+        new = np.array([self.classes[name] for name in names], np.int64)
+        stays = np.array([name != RETIRED for name in names], bool)
+
+        old = self._tally
+        pairs = tally.confusion_pairs(old.confusion)
+        by_class = self._pooled_class_totals(pairs, new, stays)
+        labels = np.bincount(new, old.labels * stays, len(self.classes)).astype(np.int64)
         if names:
-            recent["truth"], recent["answer"] = new[recent["truth"]], new[recent["answer"]]
-            progress["previous"], progress["majority"] = new[progress["previous"]], labels.argmax()
-        if len(self.classes) < len(names) or None in renames.values():
-            ranks, progress["ranked"] = ranks[:0], 0
-        self._tally = tally.Tally(
-            totals._replace(classes=by_class), progress, recent, labels, confusion, ranks
-        )
-        self._make_room(np.column_stack([new[truths], new[answers], rows])[stays[truths]])
-        self._mapped = [], new[:0]
+            recent = old.recent
+            recent["valid"] &= stays[recent["truth"]]
+            recent["truth"] = new[recent["truth"]]
+            recent["answer"] = np.append(new, ABSTAINED)[recent["answer"]]  # Which is -1.
+            old.progress["previous"] = new[old.progress["previous"]]
+            old.progress["majority"] = labels.argmax()
+        ranks = old.ranks
+        has_merged = len(self.classes) < len(names)
+        if has_merged or None in renames.values():
+            ranks = ranks[:0]
+            old.progress["ranked"] = 0
+
+        totals = old.totals._replace(classes=by_class)
+        self._tally = old._replace(totals=totals, labels=labels, ranks=ranks)
+        kept = pairs[stays[pairs["truth"]]]
+        self._make_room(tally.new_pairs(new[kept["truth"]], new[kept["answer"]], kept["rows"]))
+        self._mapped_names = []
+        self._mapped_indices = np.zeros(0, np.int64)
+
+    def _pooled_class_totals(self, pairs: Array, new: Array, stays: Array) -> Array:
+        """The totals of the new classes, from those of the old ones and their confusions."""
+        pooled = np.zeros(len(self.classes), tally.CLASS_TOTALS)
+        for field in tally.CLASS_TOTALS.names or ():
+            np.add.at(pooled[field], new, self._tally.totals.classes[field])
+        truths = pairs["truth"]
+        answers = pairs["answer"]
+        of_retired = pairs[~stays[truths]]
+        np.subtract.at(pooled["given"], new[of_retired["answer"]], of_retired["rows"])
+        now_right = pairs[(truths != answers) & (new[truths] == new[answers])]
+        np.add.at(pooled["right"], new[now_right["answer"]], now_right["rows"])
+        if RETIRED in self.classes:
+            for field in ("support", "abstentions", "right"):
+                pooled[field][self.classes[RETIRED]] = 0
+        return pooled
 
     def answer_shares(self) -> dict[str, float]:
-        given = self._tally.totals.classes[:, tally.GIVEN]
-        return dict(zip(self.classes, (given / max(given.sum(), 1)).tolist(), strict=True))
+        """Each class's share of the answers that were scored."""
+        given = self._tally.totals.classes["given"]
+        shares = given / max(given.sum(), 1)
+        return dict(zip(self.classes, shares.tolist(), strict=True))
 
     def headline(self) -> dict[str, Any]:
         """The single figures of `overall`, without its tables."""
         return summaries.headline(self._tally.totals)
 
     def overall(self, costs: summaries.Costs | None = None) -> dict[str, Any]:
-        t, names = self._tally, list(self.classes)
-        summary = summaries.summary(t.totals, tally.confusion_triples(t.confusion), names)
-        areas, rows = np.full((len(names), 2), np.nan), int(t.progress["ranked"][0])
-        ranking.areas(t.ranks.ravel(), rows, areas)
-        for name, pair in zip(names, areas.tolist(), strict=True):
-            if name in summary["classes"]:
-                figures = (None if each != each else each for each in pair)
-                summary["classes"][name] |= zip(
-                    ("roc_auc", "average_precision"), figures, strict=True
-                )
+        """The figures and tables of all rows so far. With `costs`, each threshold has its cost."""
+        names = list(self.classes)
+        pairs = tally.confusion_pairs(self._tally.confusion)
+        summary = summaries.summary(self._tally.totals, pairs, names)
+        roc_auc = np.full(len(names), np.nan)
+        average_precision = np.full(len(names), np.nan)
+        ranking.areas(self._tally.ranks.ravel(), self._ranked_rows(), roc_auc, average_precision)
+        for name, figures in summary["classes"].items():
+            c = self.classes[name]
+            figures["roc_auc"] = _none_if_nan(roc_auc[c])
+            figures["average_precision"] = _none_if_nan(average_precision[c])
         return summary | {"thresholds": self.thresholds(summary["classes"], costs)}
 
     def thresholds(
@@ -163,85 +195,112 @@ class Metrics:
         if len(classes) != 2:
             return None
         rare, other = sorted(classes, key=lambda name: (classes[name]["support"], name))
-        ranks, c, rows = (
-            self._tally.ranks,
-            self.classes[rare],
-            int(self._tally.progress["ranked"][0]),
+        c = self.classes[rare]
+        rows = self._ranked_rows()
+        own = int(ranking.histogram_of(self._tally.ranks, c)[:, ranking.OWN].sum())
+        cuts = ranking.cuts(self._tally.ranks, c, rows, shares)
+        return summaries.thresholds(
+            cuts, RankedClass(rare, own), RankedClass(other, rows - own), costs
         )
-        own = int(ranks[ranking.start_of(c) : ranking.start_of(c + 1), ranking.OWN].sum())
-        cuts = ranking.cuts(ranks, c, rows, shares)
-        return summaries.thresholds(cuts, (rare, own), (other, rows - own), costs)
 
     def recent(self) -> dict[str, Any]:
-        totals, outcomes = tally.new_totals(len(self.classes)), self._tally.recent
+        """The figures and tables of the latest rows, without those that need the ranking."""
+        outcomes = self._tally.recent
+        totals = tally.new_totals(len(self.classes))
         tally.add_up(totals, outcomes)
         answered = outcomes[(outcomes["valid"] > 0) & (outcomes["answer"] >= 0)]
-        keys, rows = np.unique(
-            answered["truth"].astype(np.int64) << 32 | answered["answer"], return_counts=True
-        )
-        triples = np.column_stack([*np.divmod(keys, 2**32), rows])
-        return summaries.summary(totals, triples, list(self.classes))
+        keys = answered["truth"].astype(np.int64) << 32 | answered["answer"]
+        distinct, rows = np.unique(keys, return_counts=True)
+        truths, answers = np.divmod(distinct, 2**32)
+        return summaries.summary(totals, tally.new_pairs(truths, answers, rows), list(self.classes))
+
+    def _ranked_rows(self) -> int:
+        return int(self._tally.progress["ranked"][0])
 
     def _map(self, names: list[str]) -> None:
-        if names != self._mapped[0][: len(names)]:
+        """Look up a model's classes, and add those that are new."""
+        if names != self._mapped_names[: len(names)]:
             indices = [self.classes.setdefault(name, len(self.classes)) for name in names]
-            self._mapped = names, np.array(indices, np.int64)
+            self._mapped_indices = np.array(indices, np.int64)
+            self._mapped_names = names
             if len(self.classes) > len(self._tally.labels):
-                self._make_room(None)
+                self._make_room()
 
-    def _make_room(self, triples: NDArray[Any] | None) -> None:
-        """For all classes, and for these confusions in place of the present ones."""
-        t, size = self._tally, len(self.classes)
-        pairs = max(min(size * size, tally.MOST_PAIRS), 0 if triples is None else len(triples))
-        if triples is None and len(t.confusion) < 2 * pairs:
-            triples = tally.confusion_triples(t.confusion)
-        self._tally = t = t._replace(
-            totals=t.totals._replace(classes=_grown(t.totals.classes, size)),
-            labels=_grown(t.labels, size),
-            confusion=t.confusion
-            if triples is None
-            else np.zeros((2 << pairs.bit_length(), 2), np.int64),
-            ranks=ranking.with_room(t.ranks, size),
+    def _make_room(self, pairs: Array | None = None) -> None:
+        """Grow to hold all classes. If `pairs` are given, they replace the confusion matrix."""
+        old = self._tally
+        size = len(self.classes)
+        most_pairs = min(size * size, tally.MOST_PAIRS)
+        if pairs is not None:
+            most_pairs = max(most_pairs, len(pairs))
+        elif len(old.confusion) < 2 * most_pairs:  # A hash table slows down past half full.
+            pairs = tally.confusion_pairs(old.confusion)
+        confusion = old.confusion
+        if pairs is not None:
+            confusion = np.zeros(2 << most_pairs.bit_length(), tally.BUCKET)
+        self._tally = old._replace(
+            totals=old.totals._replace(classes=_grown(old.totals.classes, size)),
+            labels=_grown(old.labels, size),
+            confusion=confusion,
+            ranks=ranking.with_room(old.ranks, size),
         )
-        if triples is not None:
-            tally.fill_confusion(t, np.array(triples, order="C"))
+        if pairs is not None:
+            tally.fill_confusion(self._tally, pairs)
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        totals, progress, recent, labels, *_ = self._tally
-        groups = {"sums": totals.sums, "progress": progress, "recent": recent}
-        arrays = {
-            "classes": totals.classes,
-            "calibration": totals.calibration,
-            "coverage": totals.coverage,
-            "labels": labels,
+    def _stored_views(self) -> dict[str, Array]:
+        """The arrays that are stored as they are, by name. Writing to one changes the tally."""
+        totals = self._tally.totals
+        views = {
+            "classes": _as_matrix(totals.classes),
+            "calibration": _as_matrix(totals.calibration),
+            "coverage": _as_matrix(totals.coverage),
+            "labels": self._tally.labels,
+        }
+        groups = {
+            "sums": totals.sums,
+            "progress": self._tally.progress,
+            "recent": self._tally.recent,
         }
         for group, records in groups.items():
-            arrays |= {f"{group}.{name}": records[name] for name in records.dtype.names or ()}
-        return arrays
+            for field in records.dtype.names or ():
+                views[f"{group}.{field}"] = records[field]
+        return views
 
     def to_contents(self) -> Contents:
-        arrays = {name: array.copy() for name, array in self._arrays().items()}
-        ranks = self._tally.ranks
-        filled = ranking.filled_bins(ranks)
-        return {"classes": list(self.classes)}, arrays | {
-            "errors": np.array(self.drift.errors, np.int32),
-            "confusion": tally.confusion_triples(self._tally.confusion),
-            "ranks": np.column_stack([filled, ranks[filled]]),
-        }
+        """A copy of the whole state, for a checkpoint."""
+        arrays = {name: view.copy() for name, view in self._stored_views().items()}
+        arrays["errors"] = np.array(self.drift.errors, np.int32)
+        arrays["confusion"] = _as_matrix(tally.confusion_pairs(self._tally.confusion))
+        # Most bins are empty, so only the others are stored, each after its index.
+        filled = ranking.filled_bins(self._tally.ranks)
+        arrays["ranks"] = np.column_stack([filled, self._tally.ranks[filled]])
+        return {"classes": list(self.classes)}, arrays
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
+        """The metrics that `to_contents` was called on."""
         header, arrays = contents
         metrics = cls(header["classes"])
-        for name, array in metrics._arrays().items():
-            array[...] = arrays[name]
+        for name, view in metrics._stored_views().items():
+            view[...] = arrays[name]
         metrics.drift = Drift(arrays["errors"].tolist())
-        metrics._make_room(arrays["confusion"])
-        metrics._tally.ranks[arrays["ranks"][:, 0]] = arrays["ranks"][:, 1:]
+        metrics._make_room(tally.new_pairs(*arrays["confusion"].T))
+        filled = arrays["ranks"][:, 0]
+        metrics._tally.ranks[filled] = arrays["ranks"][:, 1:]
         return metrics
 
 
-def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
-    grown = np.zeros((length, *array.shape[1:]), array.dtype)
+def _none_if_nan(number: float) -> float | None:
+    return None if math.isnan(number) else float(number)
+
+
+def _as_matrix(records: Array) -> Array:
+    """A view of records whose fields are of one type, with a column for each field."""
+    fields = records.dtype.names or ()
+    return records.view(records.dtype[0]).reshape(len(records), len(fields))
+
+
+def _grown(array: Array, length: int) -> Array:
+    grown = np.zeros(length, array.dtype)
     grown[: len(array)] = array
     return grown
