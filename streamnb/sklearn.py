@@ -24,10 +24,54 @@ from streamnb.model.values import Kind, text_of
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`streamnb.NaiveBayes`, whose parameters these are, behind `fit` and `predict`.
+    """`streamnb.NaiveBayes` behind scikit-learn's `fit` and `predict`.
 
-    It takes frames with numbers, strings and missing values as they are. The fitted `model_` can
-    be saved, or restored into a live model.
+    It takes frames with numbers, strings and missing values as they are, so it needs no encoder
+    or imputer. As in scikit-learn, the parameters are checked by `fit`.
+
+    Parameters
+    ----------
+    features
+        Kinds by column name, or by number for an array: "continuous", "categorical", "text",
+        "time" or "ignore". An undeclared column takes its kind from its name and first value.
+    alpha
+        Additive smoothing of categories and words.
+    ddof
+        1 for the sample variance, 0 for the maximum-likelihood one.
+    weighted
+        Also learn how far to trust each term, which gives calibrated probabilities.
+    half_life
+        The number of rows after which a row counts half.
+    default_kind
+        The kind of undeclared columns, or "counts" if they are the tokens of a bag of words.
+    text_model
+        "multinomial", "bernoulli" or "complement".
+    priors
+        Fixed class priors by label, in place of the learned ones.
+    costs
+        `costs[truth][answer]`. `predict` then gives the class of least expected cost.
+
+    Attributes
+    ----------
+    model_ : NaiveBayes
+        The fitted model. It can be saved, or restored into a live model.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted. This is the order of the columns of `predict_proba`.
+    n_features_in_ : int
+        The number of columns that it was fitted on.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if it was fitted on a frame whose names are all strings.
+
+    Examples
+    --------
+    >>> X = [[12.5, "NO"], [30.0, "NO"], [990.0, "XX"], [870.0, None]]
+    >>> classifier = NaiveBayesClassifier().fit(X, ["legit", "legit", "fraud", "fraud"])
+    >>> classifier.predict([[20.0, "NO"], [900.0, "SE"]]).tolist()
+    ['legit', 'fraud']
+    >>> classifier.classes_.tolist()
+    ['fraud', 'legit']
+    >>> classifier.predict_proba([[20.0, "NO"]]).round(2).tolist()
+    [[0.0, 1.0]]
     """
 
     def __init__(
@@ -54,15 +98,68 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Forget what was learned, and learn these rows in order.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows. None and NaN are missing values.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many rows each counts as.
+
+        Returns
+        -------
+        NaiveBayesClassifier
+            This estimator.
+
+        Raises
+        ------
+        InvalidConfig
+            If a parameter of the estimator is wrong.
+        InvalidRow
+            If a value or a label is refused.
+        ValueError
+            If scikit-learn's checks refuse the input, as they do a continuous `y`.
+        """
         self.__dict__.pop("model_", None)
         return self.partial_fit(X, y, sample_weight=sample_weight)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn more rows. `classes` is optional, as a new class may come at any time."""
+        """Learn more rows, on top of those learned so far.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows, with the same columns in every call.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like, optional
+            Labels to list in `classes_` even if no row has them yet. It is never needed, as a new
+            class may come at any time.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many rows each counts as.
+
+        Returns
+        -------
+        NaiveBayesClassifier
+            This estimator.
+
+        Raises
+        ------
+        InvalidConfig
+            If a parameter of the estimator is wrong. Only the first call reads them.
+        InvalidRow
+            If a value or a label is refused. None of the rows is then learned.
+        ValueError
+            If scikit-learn's checks refuse the input, as they do other columns than before.
+        """
         first = not hasattr(self, "model_")
         if y is None:
             raise ValueError("this classifier requires y to be passed, but the target y is None")
@@ -71,9 +168,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         check_classification_targets(y)
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True)
-        known = unique_labels(
-            y, *([] if first else [self.classes_]), *([] if classes is None else [classes])
-        )
+        label_sets = [y]
+        if not first:
+            label_sets.append(self.classes_)
+        if classes is not None:
+            label_sets.append(classes)
+        known = unique_labels(*label_sets)
         model = NaiveBayes(**self.get_params()) if first else self.model_
         model.learn_many(X, y, sample_weight)
         self.model_: NaiveBayes = model
@@ -81,34 +181,91 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's likeliest class, or with `costs` the one of least expected cost.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows, with the columns that it was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+
+        Raises
+        ------
+        NotFittedError
+            Before the first `fit` or `partial_fit`.
+        InvalidRow
+            If a value is refused, or no learned row had any weight.
+        """
         scored, columns = self._score(X, joint=False)
         return self.classes_[columns[scored.choices]]  # type: ignore[no-any-return]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each row's probability of each class.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows, with the columns that it was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. A class without rows has 0.
+
+        Raises
+        ------
+        NotFittedError
+            Before the first `fit` or `partial_fit`.
+        InvalidRow
+            If a value is refused, or no learned row had any weight.
+        """
         return self._by_class(X, joint=False)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """The logarithms of `predict_proba`, also where a probability is too small for a float.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows, with the columns that it was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Natural logarithms, in the order of `classes_`. A class without rows has -inf.
+
+        Raises
+        ------
+        NotFittedError
+            Before the first `fit` or `partial_fit`.
+        InvalidRow
+            If a value is refused, or no learned row had any weight.
+        """
         joint = self._by_class(X, joint=True)
         ruled_out = np.isneginf(joint).all(axis=1)
-        with np.errstate(divide="ignore"):
-            if ruled_out.any():
+        if ruled_out.any():  # Where every class is impossible, the softmax would be NaN.
+            with np.errstate(divide="ignore"):
                 joint[ruled_out] = np.log(self.predict_proba(X)[ruled_out])
         return log_softmax(joint, axis=1)  # type: ignore[no-any-return]
 
     def _rows(self, X: Any, reset: bool) -> Any:
+        """`X` after scikit-learn's checks, under the names that the model knows its columns by."""
         if hasattr(X, "columns") and len(X):  # As an array, a mixed frame would lose its types.
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
             X = X if hasattr(X, "shape") else _as_array(X)
             X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            return X
-        if hasattr(X, "columns"):
-            X = np.asarray(X)
-        return X if isinstance(names, range) else frames.from_matrix(names, X)
+        is_frame = hasattr(X, "columns")
+        if hasattr(self, "feature_names_in_"):
+            return X if is_frame else frames.from_matrix(self.feature_names_in_, X)
+        return np.asarray(X) if is_frame else X
 
     def _score(self, X: Any, joint: bool) -> tuple[Any, NDArray[np.intp]]:
+        """The model's answers, and where each of its labels is in `classes_`."""
         check_is_fitted(self)
         scored = self.model_.answer_many(self._rows(X, reset=False), joint=joint)
         if not scored.labels:
