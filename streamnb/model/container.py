@@ -18,6 +18,7 @@ from streamnb.errors import InvalidSnapshot, NewerSnapshot
 from streamnb.model.migrations import MIGRATIONS
 
 FORMAT = len(MIGRATIONS) + 1
+"""The format that this release writes. Adding a migration raises it."""
 
 PARTS_MAGIC = b"STREAMNB-PARTS "
 """Starts what Redis holds in place of a large snapshot."""
@@ -29,9 +30,11 @@ _TYPES = ("<f8", "<f4", "<i8", "<u8", "<i4", "|u1")
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 Contents = tuple[dict[str, Any], dict[str, NDArray[Any]]]
+"""A snapshot's header, and its arrays by name."""
 
 
 def pack(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> bytes:
+    """The bytes of a snapshot with this header and these arrays."""
     return b"".join(pieces(header, arrays))
 
 
@@ -51,10 +54,18 @@ def pieces(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> list[Any]
 
 
 def is_complete(data: bytes) -> bool:
-    return len(data) >= _START.size and len(data) >= _START.unpack_from(data)[3]
+    """Whether the data is as long as its start says. It may still be damaged."""
+    if len(data) < _START.size:
+        return False
+    *_, size = _START.unpack_from(data)
+    return bool(len(data) >= size)
 
 
 def unpack(data: bytes) -> Contents:
+    """A snapshot's contents, migrated to the present format. Its arrays may be views of `data`.
+
+    Raises `InvalidSnapshot` if the data is foreign, cut short, altered or of a newer format.
+    """
     if data.startswith(PARTS_MAGIC):
         raise InvalidSnapshot(
             "this only lists the parts of a large snapshot; get it with `streamnb snapshot save`"
@@ -73,7 +84,8 @@ def unpack(data: bytes) -> Contents:
         raise InvalidSnapshot(f"the snapshot is truncated: it has {len(data):,} of {size:,} bytes")
     if hashlib.sha256(memoryview(data)[:-_DIGEST]).digest() != data[-_DIGEST:]:
         raise InvalidSnapshot("the snapshot was altered: its checksum does not match")
-    offset, arrays = _START.size + header_size, {}
+    offset = _START.size + header_size
+    arrays = {}
     try:
         header = json.loads(data[_START.size : offset])
         for name, dtype, shape in header.pop("arrays"):

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from streamnb.model.numerals import read_number
@@ -31,10 +31,14 @@ _OTHER_DATE = re.compile(
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ,]+\d\d?:\d\d.{0,20})?"
 )
 UNCLEAR_DATES = "dates that are not written as ISO 8601, like 2026-01-31"
-_FEWEST_IDS, _FEWEST_UNNAMED_IDS = 5, 50
+# How many values it takes to tell that they do not repeat, with and without a name like an id's.
+_FEWEST_IDS = 5
+_FEWEST_UNNAMED_IDS = 50
 
 
 class Verdict(NamedTuple):
+    """A feature's kind, and the reason in words that a user is shown."""
+
     kind: Kind
     reason: str
 
@@ -42,32 +46,46 @@ class Verdict(NamedTuple):
 class _Sample:
     """Values, counted by what each looks like."""
 
-    def __init__(self, values: Counter[Any], mark: str) -> None:
-        self.size = values.total()
-        self.numbers, self.codes, self.words = Counter[Any](), Counter[Any](), Counter[Any]()
+    def __init__(self, values: Sequence[Any], decimal_mark: str) -> None:
+        self.numbers = Counter[Any]()
+        self.codes = Counter[Any]()
+        """Digits that a number would spoil: with a leading 0 or +, or too many for a float."""
+        self.words = Counter[Any]()
         self.others = 0
-        for (kind, value), count in values.items():
-            number = read_number(value, mark) if kind is str else value
+        # With its type, True is not counted as 1. Other objects may not be hashable.
+        typed = Counter[Any](
+            (type(each), each if isinstance(each, str | int | float) else None) for each in values
+        )
+        for (kind, value), count in typed.items():
+            number = read_number(value, decimal_mark) if kind is str else value
             if kind is str and _CODE.fullmatch(value):
                 self.codes[value] += count
             elif kind is bool or (kind is str and number is None):
                 self.words[str(value)] += count
             elif kind not in (str, int, float):
                 self.others += count
-            elif number == number:
+            elif number == number:  # NaN is missing.
                 self.numbers[number] += count
         self.present = sum(each.total() for each in (self.numbers, self.codes, self.words))
         self.distinct = len(self.numbers) + len(self.codes) + len(self.words)
 
-    def share(self, test: Any) -> float:
+    def share(self, test: Callable[[str], object]) -> float:
+        """The share of all values that are words and pass the test."""
         return sum(count for word, count in self.words.items() if test(word)) / self.present
 
+    def is_whole(self) -> bool:
+        """Whether none of the numbers has a fraction."""
+        floats = (each for each in self.numbers if type(each) is float)
+        return all(math.isfinite(each) and each % 1 == 0 for each in floats)
+
     def is_distinct(self, share: float, fewest: int) -> bool:
+        """Whether there are enough values, and that share of them differ."""
         return self.present >= fewest and self.distinct >= share * self.present
 
     def is_numeric(self) -> bool:
         """A few words among numbers are mistakes. "2", "4" and "more" are categories."""
-        words, few = self.words.total(), self.present // 20
+        words = self.words.total()
+        few = self.present // 20
         is_filler = len(self.words) <= 2 and len(self.numbers) > 20
         return (
             self.numbers.total() > words
@@ -77,10 +95,12 @@ class _Sample:
 
 
 def reads_as_sentence(value: Any) -> bool:
+    """Whether a value is a string that reads as free text and not as a category."""
     return isinstance(value, str) and is_sentence(value.encode(errors="replace"))
 
 
 def is_time(value: Any) -> bool:
+    """Whether a value is a string that spells a time."""
     return isinstance(value, str) and "_" not in value and time_parts(value) is not None
 
 
@@ -89,35 +109,31 @@ def _is_unix_time(number: float) -> bool:
 
 
 def judge(
-    name: str, values: Sequence[Any], mark: str | None = None, may_ignore: bool = False
+    name: str, values: Sequence[Any], decimal_mark: str | None = None, may_ignore: bool = False
 ) -> Verdict | None:
-    """None while all values are missing. Cells of a text table come with their decimal `mark`.
-    Only who has seen enough of the values `may_ignore` a feature."""
+    """The kind of a feature with this name and these values. None while all values are missing.
+
+    Cells of a text table come with their `decimal_mark`, and values that have types without one.
+    Only a caller that has seen enough of the values `may_ignore` a feature.
+    """
     present = [value for value in map(plain, values) if value is not None]
     if any(type(value) is list for value in present):
         return Verdict("categorical", "lists, whose items each count")
     if not present:
         return None
-    typed = (
-        (type(each), each if isinstance(each, str | int | float) else None) for each in present
-    )
-    sample, words = (
-        _Sample(Counter(typed), mark or "."),
-        " ".join(_WORDS_OF_NAME.findall(name)).lower(),
-    )
+    sample = _Sample(present, decimal_mark or ".")
     if not sample.present:
         if not may_ignore:
             return Verdict("categorical", "short values")
         return Verdict("ignore", "neither numbers, strings nor times") if sample.others else None
-    is_whole = all(
-        math.isfinite(each) and each % 1 == 0 for each in sample.numbers if type(each) is float
-    )
     if sample.share(is_time) >= 0.9:
         return Verdict("time", "times, which give the hour and the weekday")
     if may_ignore and sample.share(_OTHER_DATE.fullmatch) >= 0.9:
         return Verdict("ignore", UNCLEAR_DATES)
-    is_id = is_whole and _ID_NAME.fullmatch(words)
-    is_row_number = is_whole and _ROW_NUMBER_NAME.fullmatch(words)
+    spaced_name = " ".join(_WORDS_OF_NAME.findall(name)).lower()  # "userId" becomes "user id".
+    is_whole = sample.is_whole()
+    is_id = is_whole and _ID_NAME.fullmatch(spaced_name)
+    is_row_number = is_whole and _ROW_NUMBER_NAME.fullmatch(spaced_name)
     if may_ignore and (is_id or is_row_number) and sample.is_distinct(0.99, _FEWEST_IDS):
         return Verdict("ignore", "an id that does not repeat")
     if 3 * sample.share(reads_as_sentence) > 1:
@@ -126,20 +142,25 @@ def judge(
         return Verdict("categorical", "named like an id or a code")
     if not sample.is_numeric():
         return _judge_words(sample, may_ignore)
-    numbers = list(filter(None, sample.numbers))
-    if numbers and _TIME_NAME.fullmatch(words) and all(map(_is_unix_time, numbers)):
+    nonzero = [number for number in sample.numbers if number]  # 0 often stands for "never".
+    if nonzero and _TIME_NAME.fullmatch(spaced_name) and all(map(_is_unix_time, nonzero)):
         return Verdict("time", "Unix times, which give the hour and the weekday")
-    is_quoted = not mark and all(type(each) is str and each.isdecimal() for each in present)
-    if is_quoted and not _QUANTITY_NAME.search(
-        words
-    ):  # Where values have types, that is on purpose.
+    # Where values have types, digits are put in quotes on purpose.
+    has_types = not decimal_mark
+    is_quoted = has_types and all(type(each) is str and each.isdecimal() for each in present)
+    if is_quoted and not _QUANTITY_NAME.search(spaced_name):
         return Verdict("categorical", "codes, since they are whole numbers in quotes")
     return Verdict("continuous", "numbers")
 
 
+def _is_phrase(word: str) -> bool:
+    return " " in word or not any(map(str.isdigit, word))
+
+
 def _judge_words(sample: _Sample, may_ignore: bool) -> Verdict:
+    """The verdict on values that are neither numbers, times nor sentences."""
     if may_ignore and sample.is_distinct(0.9, _FEWEST_UNNAMED_IDS):
-        if 2 * sample.share(lambda word: " " in word or not any(map(str.isdigit, word))) > 1:
+        if 2 * sample.share(_is_phrase) > 1:
             return Verdict("text", "phrases that hardly repeat")
         return Verdict("ignore", "codes that hardly repeat")
     if sample.codes:

@@ -1,4 +1,8 @@
-"""The rules for one value: when it is missing, and its text, its number or its time."""
+"""The rules for one value: when it is missing, and its text, its number or its time.
+
+Every way into a model ends at these rules, so that a value means the same in a dict, a frame, a
+file and a message. A value that breaks one raises `InvalidRow`.
+"""
 
 import contextlib
 import datetime
@@ -29,8 +33,10 @@ MAX_DEPTH = 16
 
 SCALARS = frozenset({str, int, float, bool, type(None)})
 
-ABSTAINED, NO_ANSWER = -1, -2
-"""Choices that are no class: the model was not sure enough, or had learned nothing."""
+ABSTAINED = -1
+"""The choice, in place of a class, of a model that was not sure enough."""
+NO_ANSWER = -2
+"""The choice of a model that had learned nothing."""
 
 RECENT_ROWS = 300
 """How many of the latest labels tell the weighted model the classes' present shares."""
@@ -67,7 +73,7 @@ def plain(value: Any) -> Any:
         return str.__str__(value) or None
     if kind.__name__ in ("NAType", "NaTType"):
         return None
-    numpy = sys.modules.get("numpy")
+    numpy = sys.modules.get("numpy")  # No value can be of its types before it is imported.
     if numpy and isinstance(value, numpy.bool_):
         return bool(value)
     if numpy and isinstance(value, numpy.timedelta64):  # Which claims to be an integer.
@@ -86,13 +92,13 @@ def plain(value: Any) -> Any:
 
 
 def is_list(value: Any) -> bool:
-    """Frames hold their lists as numpy arrays."""
+    """Whether a value holds items and has no keys. Frames hold their lists as numpy arrays."""
     is_array = type(value).__name__ == "ndarray" and value.ndim > 0
     return isinstance(value, list | tuple | set | frozenset) or is_array
 
 
 def items_of(value: Any) -> Any:
-    """A set's own order differs from one process to the next."""
+    """A list's items in a fixed order. A set's own differs from one process to the next."""
     return sorted(value, key=str) if isinstance(value, set | frozenset) else value
 
 
@@ -100,12 +106,17 @@ def respelled(text: str) -> str:
     """A spreadsheet's TRUE and 1.0 as JSON writes them. The kernels do this for categories."""
     if len(text) <= 5 and text.isascii() and text.lower() in _BOOLEANS:
         return text.lower()
-    return match[1] if (match := _WHOLE.fullmatch(text)) else text
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def text_of(value: Any, what: str) -> str:
-    """The text by which labels, categories and names compare: 1, 1.0 and "1" are one."""
-    value = value if type(value) is bool else plain(value)
+    """The text by which labels, categories and names compare: 1, 1.0 and "1" are one.
+
+    `what` names the value in an error, as in "the label".
+    """
+    if type(value) is not bool:
+        value = plain(value)
     if type(value) is bool:
         return _BOOLEANS[value]
     if isinstance(value, str):
@@ -125,7 +136,8 @@ def text_of(value: Any, what: str) -> str:
 
 def name_of(value: Any, what: str) -> str:
     """The text of a label, an id or a feature name."""
-    text = value if type(value) is str and value and value.isascii() else text_of(value, what)
+    is_own_text = type(value) is str and value and value.isascii()
+    text: str = value if is_own_text else text_of(value, what)
     if len(text) > MAX_NAME:
         raise InvalidRow(f"{what} {shown(text)} is longer than {MAX_NAME} characters")
     return text
@@ -137,6 +149,7 @@ def _key_text(key: Any) -> Any:
 
 
 def feature_name(key: Any) -> str:
+    """The name of the feature that a row's key, or a frame's column, stands for."""
     return name_of(_key_text(key), "a feature's name")
 
 
@@ -147,9 +160,11 @@ def number_of(value: Any, name: str) -> float:
         return math.nan
     number = _as_float(value)
     if number is None and isinstance(value, str):
-        point, comma = read_number(value, "."), read_number(value, ",")
-        number = comma if point is None else point
-        if "," in value and point is not None and comma is not None:
+        with_point = read_number(value, ".")
+        with_comma = read_number(value, ",")
+        number = with_comma if with_point is None else with_point
+        is_ambiguous = "," in value and with_point is not None and with_comma is not None
+        if is_ambiguous:
             raise InvalidRow(
                 f"feature {shown(name)} got {shown(value)}, which may have decimals or thousands;"
                 " send it as a number"
@@ -167,30 +182,36 @@ def number_of(value: Any, name: str) -> float:
 
 
 def time_parts(value: Any) -> tuple[int, int] | None:
-    """The hour and the weekday of ISO 8601 text, or of a Unix time."""
-    parts = times.NONE, times.NONE
+    """The hour and the weekday of ISO 8601 text, or of a Unix time. None if it is neither."""
+    hour = weekday = times.NONE
     if type(value) is str and _COMPACT_TIME.match(value):
         with contextlib.suppress(ValueError):
             value = datetime.datetime.fromisoformat(value).isoformat()
     if type(value) is str:
-        parts = times.parts_of_text(value.encode(errors="replace"))
-    if parts[1] == times.NONE and type(value) is not bool:
+        hour, weekday = times.parts_of_text(value.encode(errors="replace"))
+    if weekday == times.NONE and type(value) is not bool:
         number = _as_float(value)
-        parts = parts if number is None else times.parts_of_unix_time(number)
-    return None if parts[1] == times.NONE else parts
+        if number is not None:
+            hour, weekday = times.parts_of_unix_time(number)
+    if weekday == times.NONE:
+        return None
+    return hour, weekday
 
 
 def time_of(value: Any, name: str) -> tuple[str | None, str | None]:
     """The two categories of a time feature. A date has no hour."""
-    if (value := plain(value)) is None or (type(value) is str and value.lower() in MISSING):
+    value = plain(value)
+    if value is None or (type(value) is str and value.lower() in MISSING):
         return None, None
-    if (parts := time_parts(value)) is None:
+    parts = time_parts(value)
+    if parts is None:
         raise InvalidRow(
             f"feature {shown(name)} is a time but got {shown(value)};"
             " send one like '2026-01-31T14:05:00+01:00', or a Unix time"
         )
     hour, weekday = parts
-    return None if hour == times.NONE else times.HOURS[hour], times.WEEKDAYS[weekday]
+    hour_text = None if hour == times.NONE else times.HOURS[hour]
+    return hour_text, times.WEEKDAYS[weekday]
 
 
 Strings: TypeAlias = str | list[tuple[str, float]]
@@ -204,7 +225,9 @@ def string_of(value: Any, name: str, kind: str) -> Strings | None:
         return None
     if type(value) is list:
         items = [str(string_of(item, name, "categorical")) for item in value]
-        return spaced(" ".join(items)) if kind == "text" else [(item, 1.0) for item in items]
+        if kind == "text":
+            return spaced(" ".join(items))
+        return [(item, 1.0) for item in items]
     if kind == "text" and isinstance(value, Mapping):
         # No tokens is an empty document, not a missing one.
         return sorted(_tokens_of(value, name).items()) or " "
@@ -217,6 +240,7 @@ def string_of(value: Any, name: str, kind: str) -> Strings | None:
 
 
 def _tokens_of(counts: Mapping[Any, Any], name: str) -> dict[str, float]:
+    """A map's tokens as text, with their counts. Empty tokens and counts are left out."""
     tokens: dict[str, float] = {}
     for token, count in counts.items():
         if type(token) is not str or not token.isascii():

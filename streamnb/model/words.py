@@ -8,14 +8,28 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-# Scripts without spaces, as ranges of code points: Chinese, Japanese and Korean...
+# Scripts without spaces, as ranges of code points. These are cut into overlapping pairs.
 _PAIRED = (
-    *((0x1100, 0x11FF), (0x3005, 0x3007), (0x3041, 0x309A), (0x309D, 0x309F), (0x30A1, 0x30FA)),
-    *((0x30FC, 0x30FF), (0x3131, 0x318E), (0x31F0, 0x31FF), (0x3400, 0x4DBF), (0x4E00, 0x9FFF)),
-    *((0xAC00, 0xD7A3), (0xF900, 0xFAFF), (0x20000, 0x323AF)),
+    (0x1100, 0x11FF),  # Hangul jamo
+    (0x3005, 0x3007),  # Ideographic iteration mark, closing mark and zero
+    (0x3041, 0x309A),  # Hiragana
+    (0x309D, 0x309F),
+    (0x30A1, 0x30FA),  # Katakana
+    (0x30FC, 0x30FF),
+    (0x3131, 0x318E),  # Hangul compatibility jamo
+    (0x31F0, 0x31FF),  # Katakana extensions
+    (0x3400, 0x4DBF),  # Han, extension A
+    (0x4E00, 0x9FFF),  # Han
+    (0xAC00, 0xD7A3),  # Hangul syllables
+    (0xF900, 0xFAFF),  # Han, compatibility forms
+    (0x20000, 0x323AF),  # Han, later extensions
 )
-# ...and Thai, Lao, Burmese and Khmer, whose characters say less.
-_TRIPLED = (0x0E01, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF)
+# Each character of these says less, so they are cut into triples.
+_TRIPLED = (
+    (0x0E01, 0x0EFF),  # Thai and Lao
+    (0x1000, 0x109F),  # Burmese
+    (0x1780, 0x17FF),  # Khmer
+)
 _EMOJI = (0x231A, 0x23FF), (0x2600, 0x27BF), (0x2B00, 0x2BFF), (0x1F000, 0x1FAFF)
 LONGEST_CATEGORY = 80
 
@@ -25,7 +39,9 @@ def _any_of(ranges: Iterable[tuple[int, int]]) -> str:
 
 
 _FLAG = "[\U0001f1e6-\U0001f1ff]{2}"
-_UNSPACED = re.compile(f"({_any_of(_PAIRED)}+)|({_any_of(_TRIPLED)}+)|{_FLAG}|{_any_of(_EMOJI)}")
+_UNSPACED = re.compile(
+    f"(?P<paired>{_any_of(_PAIRED)}+)|(?P<tripled>{_any_of(_TRIPLED)}+)|{_FLAG}|{_any_of(_EMOJI)}"
+)
 _INVISIBLE = re.compile(  # Unicode's default ignorable code points, and skin tones.
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
     "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U0001d173-\U0001d17a\U0001f3fb-\U0001f3ff"
@@ -43,7 +59,8 @@ class _WordCharacters(dict[int, int | None]):
         # Unlike `\w` this keeps marks, without which Hindi or Thai words fall apart.
         is_word = unicodedata.category(chr(code))[0] in "LNM" or code == ord("_")
         is_emoji = any(first <= code <= last for first, last in _EMOJI)
-        kept = self[code] = code if is_word or is_emoji else ord(" ")
+        kept = code if is_word or is_emoji else ord(" ")
+        self[code] = kept
         return kept
 
 
@@ -55,16 +72,22 @@ def normalised(text: str) -> str:
     if text.isascii():
         return text.lower()
     if _PAST_LATIN.search(text):
+        text = _INVISIBLE.sub("", text)
         # Sorting marks takes the square of their number, so a joiner ends long runs (UAX 15).
-        text = _MANY_MARKS.sub(lambda run: run[0] + _JOINER, _INVISIBLE.sub("", text))
+        text = _MANY_MARKS.sub(lambda run: run[0] + _JOINER, text)
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _pieces(match: re.Match[str]) -> str:
+    """A run of `_UNSPACED` as its pairs or triples. An emoji, or a shorter run, stays whole."""
     run = match[0]
-    shifted = run, run[1:], run[2:]
-    pieces = zip(*shifted[: 1 + match.lastindex], strict=False) if match.lastindex else ()
-    return f" {' '.join(map(''.join, pieces)) or run} "
+    pieces: Iterable[tuple[str, ...]] = ()
+    if match.lastgroup == "paired":
+        pieces = zip(run, run[1:], strict=False)  # noqa: RUF007
+    elif match.lastgroup == "tripled":
+        pieces = zip(run, run[1:], run[2:], strict=False)
+    words = " ".join(map("".join, pieces))
+    return f" {words or run} "
 
 
 def spaced(text: str) -> str:
@@ -88,26 +111,38 @@ def is_word(token: str) -> bool:
 
 
 def is_sentence(utf8: Sequence[int]) -> bool:
-    """Whether a string reads as free text and not as the name of a category. Kernels use it too."""
+    """Whether a string reads as free text and not as the name of a category.
+
+    It does if it is long, or has four words, or as much in a script without spaces. Kernels
+    compile this function too, so it decodes the UTF-8 itself.
+    """
     characters = words = unspaced = code = 0
     in_word = False
     for i in range(len(utf8)):
         byte = utf8[i]
-        if byte & 0xC0 == 0x80:
+        if byte & 0xC0 == 0x80:  # It continues a character.
             code = code << 6 | byte & 0x3F
+        elif byte < 0xC0:  # ASCII.
+            code = byte & 0x7F
+        elif byte < 0xE0:  # The first of two bytes.
+            code = byte & 0x1F
         else:
-            code = byte & (0x7F if byte < 0xC0 else 0x1F if byte < 0xE0 else 0x0F)
-        if i + 1 < len(utf8) and utf8[i + 1] & 0xC0 == 0x80:
+            code = byte & 0x0F
+        is_unfinished = i + 1 < len(utf8) and utf8[i + 1] & 0xC0 == 0x80
+        if is_unfinished:
             continue
         is_space = code <= 0x20 or code == 0xA0 or code == 0x3000
         characters += 1
-        words += not (in_word or is_space)
+        starts_word = not in_word and not is_space
+        words += starts_word
         in_word = not is_space
         if code > 0xFF:
             for first, last in _PAIRED:
-                unspaced += 2 * (first <= code <= last)
+                if first <= code <= last:
+                    unspaced += 2
             for first, last in _TRIPLED:
-                unspaced += first <= code <= last
+                if first <= code <= last:
+                    unspaced += 1
         if characters > LONGEST_CATEGORY or words >= 4 or unspaced >= 16:
             return True
     return False

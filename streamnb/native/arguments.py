@@ -19,7 +19,7 @@ _extend: Any = numba.extending
 
 
 class _Address(int):
-    """It holds on to the memory that it points into."""
+    """The address of a row of words. It keeps the words, and the arrays they point to, alive."""
 
     members: Any
     words: Any
@@ -30,10 +30,11 @@ def _named(members: Any) -> dict[str, Any]:
 
 
 def _words(members: Any) -> list[int]:
+    """The layout: an array is its address and then its shape, and an integer is itself."""
     words: list[int] = []
     for member in members:
         if isinstance(member, np.ndarray):
-            words += member.ctypes.data if member.size else 0, *member.shape
+            words += [member.ctypes.data if member.size else 0, *member.shape]
         else:
             words += [member] if isinstance(member, int) else _words(_named(member).values())
     return words
@@ -43,11 +44,14 @@ def by_address(members: Any) -> Any:
     """What a kernel takes for an object made of contiguous arrays, integers and such objects."""
     words = array("q", _words([members]))
     address = _Address(words.buffer_info()[0])
-    address.members, address.words = members, words
+    address.members = members
+    address.words = words
     return address
 
 
 class _Members(types.Type):
+    """numba's type for the address of one class's members."""
+
     def __init__(self, example: Any) -> None:
         super().__init__(f"&{type(example).__name__}")
         self.places: dict[str, tuple[int, Any]] = {}
@@ -84,6 +88,8 @@ _extend.unbox(_Members)(
 
 
 class _TypeOfMember(AttributeTemplate):
+    """Tells numba the type of `address.name`."""
+
     key = _Members
 
     def generic_resolve(self, kind: _Members, name: str) -> Any:  # type: ignore[override]
@@ -91,6 +97,7 @@ class _TypeOfMember(AttributeTemplate):
 
 
 def _read_member(target: Any, builder: Any, kind: _Members, address: Any, name: str) -> Any:
+    """Generate the code of `address.name`. The words never change, so loads may be hoisted."""
     first, member = kind.places[name]
 
     def word(index: int) -> Any:

@@ -45,6 +45,7 @@ def _directory() -> Path:
 
 @functools.cache
 def _announce() -> None:
+    """Say why the first start is slow, once, and only where somebody may be watching."""
     message = "compiling kernels for this machine, which happens only once"
     if log.isEnabledFor(logging.INFO):
         log.info(message)
@@ -53,7 +54,10 @@ def _announce() -> None:
 
 
 class Cache(caching.NullCache):
-    """A file that is missing or damaged is compiled anew, and kept if the directory allows."""
+    """One entry's machine code on disk, as a checksum and then a pickle.
+
+    A file that is missing or damaged is compiled anew, and kept if the directory allows.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -68,6 +72,7 @@ class Cache(caching.NullCache):
         return _directory() / f"{function.__name__}-{digest.hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba asks this before it compiles. None makes it compile."""
         rtsys.initialize(context)  # `context.refresh` would also import all of numba's library.
         with contextlib.suppress(OSError):
             data = self._path(signature, context.codegen()).read_bytes()
@@ -77,7 +82,9 @@ class Cache(caching.NullCache):
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        path, data = self._path(signature, result.codegen), serialize.dumps(result._reduce())
+        """numba calls this with what it has compiled."""
+        path = self._path(signature, result.codegen)
+        data = serialize.dumps(result._reduce())
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, hashlib.sha256(data).digest() + data)

@@ -37,6 +37,8 @@ class _IndexFromStart(compiler_machinery.FunctionPass):
 
 
 class EntryCompiler(compiler.CompilerBase):
+    """Compiles a kernel that Python calls, without the passes that no kernel needs."""
+
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_IndexFromStart, typed_passes.InlineOverloads)
@@ -57,6 +59,8 @@ class EntryCompiler(compiler.CompilerBase):
 
 
 class _Unfinished(codegen.JITCodeLibrary):
+    """A library that stays unoptimised LLVM code, to be linked into an entry."""
+
     def _optimize_functions(self, module: Any) -> None:
         pass
 
@@ -81,7 +85,10 @@ class StepCompiler(EntryCompiler):
 
 
 class Step(registry.CPUDispatcher):
-    """numba would compile a step once more for each constant that it is given."""
+    """A kernel that only kernels call, compiled once for each set of types.
+
+    numba's own dispatcher would compile it once more for each constant that it is given.
+    """
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return super().get_call_template(list(map(types.unliteral, args)), kws)

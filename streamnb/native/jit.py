@@ -1,4 +1,8 @@
-"""How kernels are compiled."""
+"""The decorators that compile kernels.
+
+Python calls an `entry`, which is cached on disk. An entry calls steps, each a `kernel` or
+`inlined`, which Python cannot call. None of them may allocate an array.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,11 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 # Without numba's runtime, passing an array costs no reference counting.
-_OPTIONS: dict[str, Any] = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function, inline: bool = False) -> Function:

@@ -1,4 +1,8 @@
-"""Reaching memory without numba's runtime and without its checks."""
+"""Reaching memory without numba's runtime and without its checks.
+
+An `intrinsic` runs while a kernel compiles. It gets the types of its arguments, and gives a
+signature and a function that generates the LLVM code. A kernel calls it without `context`.
+"""
 
 from typing import Any
 
@@ -12,6 +16,7 @@ from streamnb.native.jit import inlined, intrinsic
 
 @inlined
 def padded(length: int) -> int:
+    """The length rounded up to a multiple of 8, so that what follows is aligned."""
     return (length + 7) & -8
 
 
@@ -22,7 +27,8 @@ def part(context: Any, array: Any, start: Any, stop: Any) -> Any:
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
         view = target.make_array(array)(target, builder, values[0])
         length = builder.sub(values[2], values[1])
-        view.data, view.nitems = builder.gep(view.data, [values[1]]), length
+        view.data = builder.gep(view.data, [values[1]])
+        view.nitems = length
         view.shape = builder.insert_value(view.shape, length, 0)
         return view._getvalue()
 
@@ -31,10 +37,12 @@ def part(context: Any, array: Any, start: Any, stop: Any) -> Any:
 
 @intrinsic
 def array_at(context: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """A vector of `length` items of `dtype` over memory that something else keeps alive."""
     array = types.Array(dtype.dtype, 1, "C")
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view, item = target.make_array(array)(target, builder), target.get_data_type(array.dtype)
+        view = target.make_array(array)(target, builder)
+        item = target.get_data_type(array.dtype)
         size = target.get_constant(types.intp, target.get_abi_sizeof(item))
         data = builder.inttoptr(values[0], item.as_pointer())
         return populate_array(view, data, [values[1]], [size], size, None)._getvalue()

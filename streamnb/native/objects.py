@@ -19,13 +19,14 @@ from streamnb.native.jit import inlined, intrinsic
 from streamnb.native.memory import load
 
 _extend: Any = numba.extending
-_OBJECT, _WORD = cgutils.voidptr_t, cgutils.intp_t
+_OBJECT = cgutils.voidptr_t
+_WORD = cgutils.intp_t
 _HEAD = object.__basicsize__  # What every object starts with. It ends with the type.
 _C_TYPES = {"p": _OBJECT, "n": _WORD, "i": cgutils.int32_t, "d": ir.DoubleType()}
 
 
 class _Object(types.Type):
-    pass
+    """numba's type for a Python object that it leaves as it is."""
 
 
 OBJECT = _Object("object")
@@ -38,11 +39,13 @@ _extend.box(_Object)(lambda kind, value, c: value)
 
 @intrinsic
 def id_of(context: Any, value: Any) -> Any:
+    """The address of an `OBJECT`, as `id` gives it."""
     return types.intp(value), lambda _, builder, __, values: builder.ptrtoint(values[0], _WORD)
 
 
 @intrinsic
 def object_at(context: Any, address: Any) -> Any:
+    """The `OBJECT` at an address, for an entry to give back to Python."""
     return OBJECT(types.intp), lambda _, builder, __, values: builder.inttoptr(values[0], _OBJECT)
 
 
@@ -54,10 +57,11 @@ def _function(name: str, takes: str, gives: str = "") -> Callable[..., Any]:
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
         words = zip(cgutils.unpack_tuple(builder, values[0]), takes, strict=True)
         arguments = [builder.inttoptr(x, _OBJECT) if kind == "p" else x for x, kind in words]
-        given = builder.call(
-            cgutils.get_or_insert_function(builder.module, c_type, name), arguments
-        )
-        return builder.ptrtoint(given, _WORD) if gives == "p" else given if gives else _OBJECT(None)
+        function = cgutils.get_or_insert_function(builder.module, c_type, name)
+        given = builder.call(function, arguments)
+        if gives == "p":
+            return builder.ptrtoint(given, _WORD)
+        return given if gives else _OBJECT(None)
 
     words = types.StarArgTuple.from_types([types.intp] * len(takes))
     return intrinsic(lambda context, *arguments: (result(words), generate))
@@ -72,12 +76,15 @@ def _constant(name: str) -> Callable[[], int]:
     return intrinsic(lambda context: (types.intp(), generate))
 
 
-dict_type, float_type = _constant("PyDict_Type"), _constant("PyFloat_Type")
-int_type, str_type = _constant("PyLong_Type"), _constant("PyUnicode_Type")
+dict_type = _constant("PyDict_Type")
+float_type = _constant("PyFloat_Type")
+int_type = _constant("PyLong_Type")
+str_type = _constant("PyUnicode_Type")
 list_type = _constant("PyList_Type")
 none = _constant("_Py_NoneStruct")
 
-own, release = _function("Py_IncRef", "p"), _function("Py_DecRef", "p")
+own = _function("Py_IncRef", "p")
+release = _function("Py_DecRef", "p")
 clear_error = _function("PyErr_Clear", "")
 has_error = _function("PyErr_Occurred", "", "p")
 reallocate = _function("PyMem_Realloc", "pn", "p")
@@ -109,14 +116,14 @@ def has_expected_layout() -> bool:
     if sys.implementation.name != "cpython" or sys.maxsize < 2**32 or not has_gil:
         return False
     sample = 1.25
-    return (
-        ctypes.c_int64.from_address(id(sample) + _HEAD - 8).value == id(float)
-        and ctypes.c_double.from_address(id(sample) + _HEAD).value == sample
-    )
+    if ctypes.c_int64.from_address(id(sample) + _HEAD - 8).value != id(float):
+        return False
+    return ctypes.c_double.from_address(id(sample) + _HEAD).value == sample
 
 
 @inlined
 def type_of(address: int) -> int:
+    """The address of an object's type, to compare with `dict_type()` and the like."""
     return int(load(address + _HEAD - 8, np.int64))
 
 
@@ -129,9 +136,11 @@ def float_of(address: int) -> float:
 @intrinsic
 def new_word(context: Any) -> Any:
     """The address of a zero on the stack, for a C function to write to."""
-    return types.intp(), lambda _, builder, __, ___: builder.ptrtoint(
-        cgutils.alloca_once_value(builder, _WORD(0)), _WORD
-    )
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, _WORD(0)), _WORD)
+
+    return types.intp(), generate
 
 
 def stack_space(size: int) -> Callable[[], int]:

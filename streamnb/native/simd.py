@@ -31,13 +31,15 @@ _type: Callable[..., Callable[[Any], Any]] = _extend.type_callable
 
 
 class _Quad(types.Type):
+    """numba's type for four floats, integers or booleans in one register."""
+
     def __init__(self, element: Any) -> None:
         self.element = element
         super().__init__(f"quad({element})")
 
 
 class _Four(types.Type):
-    pass
+    """numba's type for an index that stands for four items in a row."""
 
 
 _FLOATS, _INTEGERS, _MASK = map(_Quad, (types.float64, types.int64, types.boolean))
@@ -50,13 +52,14 @@ _extend.register_model(_Quad)(
 
 
 def _common(*kinds: Any) -> Any:
+    """The type of an operation's result: a quad if any operand is one, or else a float."""
     return next((kind for kind in kinds if isinstance(kind, _Quad)), types.float64)
 
 
 @_lower_cast(types.Number, _Quad)
 def _repeat(target: Any, builder: Any, source: Any, kind: Any, value: Any) -> Any:
-    value, quad = target.cast(builder, value, source, kind.element), target.get_value_type(kind)
-    result = quad(None)
+    value = target.cast(builder, value, source, kind.element)
+    result = target.get_value_type(kind)(None)
     for i in range(4):
         result = builder.insert_element(result, value, cgutils.int32_t(i))
     return result
@@ -137,52 +140,61 @@ def _element(target: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def four(context: Any, start: Any) -> Any:
+    """The index of the four items from `start` on."""
     return _FOUR(types.intp), lambda _, __, ___, values: values[0]
 
 
 @intrinsic
 def spread(context: Any, number: Any) -> Any:
     """A quad of one number."""
-    return _FLOATS(number), lambda target, builder, _, values: _repeat(
-        target, builder, number, _FLOATS, values[0]
-    )
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _repeat(target, builder, number, _FLOATS, values[0])
+
+    return _FLOATS(number), generate
 
 
 @intrinsic
 def where(context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, for each of four numbers or for one, without a branch."""
     kind = _FLOATS if condition == _MASK else _common(yes, no)
-    return kind(condition, yes, no), lambda target, builder, _, values: builder.select(
-        values[0], *_as(kind, target, builder, (yes, no), values[1:])
-    )
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], *_as(kind, target, builder, (yes, no), values[1:]))
+
+    return kind(condition, yes, no), generate
 
 
 @intrinsic
 def every(context: Any, mask: Any) -> Any:
+    """Whether a comparison of quads holds for all four numbers."""
     bits = ir.IntType(4)
-    return types.boolean(mask), lambda _, builder, __, values: builder.icmp_unsigned(
-        "==", builder.bitcast(values[0], bits), bits(15)
-    )
+
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.icmp_unsigned("==", builder.bitcast(values[0], bits), bits(0b1111))
+
+    return types.boolean(mask), generate
 
 
 def _call(name: str, *kinds: Any) -> Any:
+    """The signature and the code of one of LLVM's own functions, for floats or for quads."""
     kind = _common(*kinds)
 
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        plain = target.get_value_type(kind)
-        function = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(plain, [plain] * len(kinds)),
-            f"llvm.{name}.{'v4' * (kind == _FLOATS)}f64",
-        )
+        operand = target.get_value_type(kind)
+        suffix = "v4f64" if kind == _FLOATS else "f64"
+        c_type = ir.FunctionType(operand, [operand] * len(kinds))
+        function = cgutils.get_or_insert_function(builder.module, c_type, f"llvm.{name}.{suffix}")
         return builder.call(function, _as(kind, target, builder, kinds, values))
 
     return kind(*kinds), generate
 
 
 def _reinterpret(source: Any, kind: Any) -> Any:
-    return kind(source), lambda target, builder, _, values: builder.bitcast(
-        values[0], target.get_value_type(kind)
-    )
+    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], target.get_value_type(kind))
+
+    return kind(source), generate
 
 
 fma: Callable[..., Numbers] = intrinsic(lambda context, a, b, c: _call("fma", a, b, c))
@@ -195,6 +207,7 @@ from_bits = intrinsic(lambda context, quad: _reinterpret(quad, _FLOATS))
 
 @also_in_kernels
 def whole_quads(count: int) -> int:
+    """The count rounded up to a multiple of four."""
     return (count + 3) & -4
 
 
@@ -218,16 +231,19 @@ def filled(array: Any, start: int, filler: float) -> Numbers:
 
 @inlined
 def larger(a: Numbers, b: Numbers) -> Numbers:
+    """The larger of each pair of numbers, or `b` where one is NaN."""
     return where(a > b, a, b)
 
 
 @inlined
 def top(quad: Numbers) -> float:
+    """The largest of a quad's four numbers."""
     return float(larger(larger(quad[0], quad[2]), larger(quad[1], quad[3])))
 
 
 @inlined
 def largest(array: Any) -> float:
+    """The largest number of a vector. There must be memory to read up to a whole quad."""
     peaks = spread(-np.inf)
     for start in range(0, len(array), 4):
         peaks = larger(filled(array, start, -np.inf), peaks)
@@ -242,6 +258,7 @@ def across(quad: Numbers) -> float:
 
 @inlined
 def summed(array: Any) -> float:
+    """The sum of a vector. There must be memory to read up to a whole quad."""
     sums = spread(0.0)
     for start in range(0, len(array), 4):
         sums += filled(array, start, 0.0)
@@ -250,7 +267,7 @@ def summed(array: Any) -> float:
 
 @inlined
 def index_of_largest(values: Any) -> int:
-    """The first, if several are equal."""
+    """Where a vector has its largest value. The first place, if several are equal."""
     index, peak = 0, values[0]
     for i in range(1, len(values)):
         if values[i] > peak:

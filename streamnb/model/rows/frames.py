@@ -1,11 +1,11 @@
-"""Users' batches into Arrow or rows, and results back into the kind of frame that came in."""
+"""Users' frames, arrays and lists into the few forms that the rest of streamnb reads.
 
-import contextlib
+A batch stays in columns wherever that alters no value, as columns are much faster than rows.
+"""
+
 import itertools
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +13,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamnb.errors import InvalidRow
+from streamnb.model.rows.libraries import labels_like as labels_like
+from streamnb.model.rows.libraries import library_of
+from streamnb.model.rows.libraries import probabilities_like as probabilities_like
 from streamnb.model.rows.shaping import KindOf
-from streamnb.model.values import MAX_DEPTH, Label, Row, feature_name, name_of, shown, text_of
+from streamnb.model.rows.transposing import CONVERSION_ERRORS
+from streamnb.model.rows.transposing import columnar as columnar
+from streamnb.model.values import MAX_DEPTH, Row, feature_name, shown
 
 Batch: TypeAlias = pa.RecordBatch | NDArray[Any] | list[Row]
 """A table, a 2-D array of numbers, or, for anything that Arrow would alter, the rows."""
@@ -22,7 +27,7 @@ Batch: TypeAlias = pa.RecordBatch | NDArray[Any] | list[Row]
 Column: TypeAlias = pa.Array | list[Any]
 
 _WIDE = 32  # Past this many columns, taking them from pandas one by one costs more than a copy.
-_UNFIT = (pa.ArrowException, TypeError, ValueError, OverflowError)
+_ROWS_AT_ONCE = 4096  # Bounds the memory that a table takes as Python objects.
 
 
 class _Named(np.ndarray):
@@ -33,20 +38,14 @@ class _Named(np.ndarray):
 
 
 def names_of(batch: pa.RecordBatch | NDArray[Any]) -> list[str]:
+    """The columns' names. Those of a bare array are "0", "1" and so on."""
     return getattr(batch, "column_names", None) or list(map(str, range(batch.shape[1])))
-
-
-def _library(value: Any) -> str:
-    for name in ("pandas", "polars"):
-        module = sys.modules.get(name)
-        if module and isinstance(value, (module.DataFrame, module.Series)):
-            return name
-    return ""
 
 
 def as_column(values: Any) -> Column:
     """Labels, weights or one feature's values. A list, if they are of mixed types."""
-    if (library := _library(values)) == "polars" and len(values.shape) == 1:
+    library = library_of(values)
+    if library == "polars" and len(values.shape) == 1:
         values = values.to_arrow()
     elif library == "pandas" and values.ndim == 1:  # Arrow takes four times as long over a Series.
         values = values.values if isinstance(values.dtype, np.dtype) else values.array
@@ -56,11 +55,12 @@ def as_column(values: Any) -> Column:
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
     if isinstance(values, pa.Array):
         return values
-    if len(shape := getattr(values, "shape", ())) > 1:
+    shape = getattr(values, "shape", ())
+    if len(shape) > 1:
         if shape[1:] != (1,):
             raise InvalidRow(f"expected one value for each row but got the shape {shape}")
         return as_column([value for row in rows_of(as_batch(values)) for value in row.values()])
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    if not _has_items(values):
         raise InvalidRow(f"expected one value for each row but got {shown(values)}")
     if hasattr(values, "to_dense"):
         values = values.to_dense()
@@ -71,25 +71,32 @@ def as_column(values: Any) -> Column:
             return values  # Arrow would turn True beside 1.5 into 1.0.
     try:
         return as_column(pa.array(values, from_pandas=True))
-    except _UNFIT:
+    except CONVERSION_ERRORS:
         return list(values)
 
 
+def _has_items(value: Any) -> bool:
+    """Whether it has items to go through. A string's characters and a dict's keys are none."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
 def as_list(column: Column) -> list[Any]:
+    """A column's values as Python objects."""
     if isinstance(column, list):
         return column
     try:
         if isinstance(column, pa.DictionaryArray) and column.type.value_type != pa.string_view():
             column = column.dictionary_decode()  # Or each value takes ten times as long.
         return column.to_pylist(maps_as_pydicts="lossy")  # type: ignore[no-any-return]
-    except _UNFIT as error:
+    except CONVERSION_ERRORS as error:
         raise InvalidRow(f"a column of type {column.type} cannot be read: {error}") from None
 
 
 def as_batch(X: Any) -> Batch:
+    """Whatever a user gave as rows, as a `Batch`. Raises `InvalidRow` if it is none."""
     if isinstance(X, pa.RecordBatch) and _names(X.column_names):
         return X
-    library = _library(X)
+    library = library_of(X)
     if isinstance(X, np.ndarray):
         if X.ndim != 2:
             raise InvalidRow(f"an array of rows must have 2 dimensions but has {X.ndim}")
@@ -103,18 +110,17 @@ def as_batch(X: Any) -> Batch:
     if isinstance(X, pa.Table | pa.RecordBatch) or (library == "polars" and len(X.shape) == 2):
         table = X.to_arrow() if library else X
         return _from_columns(table.column_names, table.columns, len(table))
-    if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
+    if not _has_items(X):
         raise InvalidRow(f"a batch must be a frame, an array or a list of dicts but got {shown(X)}")
     return list(X)
 
 
 def is_sparse_counts(X: Any) -> bool:
     """Whether it is a frame such as river's BagOfWords makes."""
-    if _library(X) != "pandas" or X.ndim != 2 or X.shape[1] <= _WIDE:
+    if library_of(X) != "pandas" or X.ndim != 2 or X.shape[1] <= _WIDE:
         return False
-    return hasattr(X.dtypes.iloc[0], "fill_value") and all(
-        str(each).startswith("Sparse[int") for each in X.dtypes
-    )
+    starts_sparse = hasattr(X.dtypes.iloc[0], "fill_value")  # Cheaper than a type's name.
+    return starts_sparse and all(str(each).startswith("Sparse[int") for each in X.dtypes)
 
 
 def flat_columns(
@@ -131,7 +137,7 @@ def flat_columns(
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """Few of Arrow's functions take the string views that polars writes."""
+    """The type with ordinary strings for polars' string views, which few Arrow functions take."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(without_views(field.type)) for field in kind])
     return pa.large_string() if pa.types.is_string_view(kind) else kind
@@ -140,11 +146,13 @@ def without_views(kind: pa.DataType) -> pa.DataType:
 def _names(keys: Iterable[Any]) -> list[str]:
     names = list(map(feature_name, keys))
     if len(set(names)) < len(names):
-        raise InvalidRow(f"two columns are named {shown(Counter(names).most_common(1)[0][0])}")
+        [(repeated, _)] = Counter(names).most_common(1)
+        raise InvalidRow(f"two columns are named {shown(repeated)}")
     return names
 
 
 def from_matrix(keys: Iterable[Any], matrix: NDArray[Any]) -> Batch:
+    """A 2-D array as a batch whose columns have these names. Numbers are not copied."""
     if matrix.dtype.kind not in "fiu":
         return _from_columns(keys, matrix.T, len(matrix))
     named = matrix.view(_Named)
@@ -168,66 +176,22 @@ def _zipped(columns: Mapping[str, Column]) -> Iterator[Row]:
         yield dict(zip(columns, values, strict=True))
 
 
-def _transposed(rows: list[dict[Any, Any]]) -> Mapping[Any, Sequence[Any]]:
-    """Each key's values. Nothing, if over three in four would be missing."""
-    width = len(rows[0])
-    with contextlib.suppress(KeyError):
-        if width > 1 and set(map(len, rows)) == {width}:
-            cells = list(itertools.chain.from_iterable(map(itemgetter(*rows[0]), rows)))
-            return {name: cells[i::width] for i, name in enumerate(rows[0])}
-    names = dict.fromkeys(itertools.chain.from_iterable(rows))
-    if len(names) * len(rows) > 4 * sum(map(len, rows)):
-        return {}
-    return {name: list(map(dict.get, rows, itertools.repeat(name))) for name in names}
-
-
-def columnar(rows: list[Any], depth: int = 0) -> pa.RecordBatch | None:
-    """Rows of mostly the same keys as a table, unless Arrow would alter a value."""
-    if set(map(type, rows)) != {dict} or depth > MAX_DEPTH:
-        return None
-    if not (found := _transposed(rows)) or set(map(type, found)) != {str}:
-        return None
-    columns = {}
-    for name, values in found.items():
-        kinds = set(map(type, values))
-        has_gaps = type(None) in kinds
-        kinds.discard(type(None))
-        try:
-            if kinds == {dict}:
-                column = _struct(values, has_gaps, depth + 1)
-            else:
-                is_plain = kinds <= {int, float} or kinds in ({str}, {bool})
-                column = pa.array(values) if is_plain else None
-            columns[name_of(name, "a name")] = column
-        except _UNFIT:  # Such as an int that no float holds.
-            return None
-        if column is None:
-            return None
-    return pa.record_batch(columns)
-
-
-def _struct(values: Sequence[Any], has_gaps: bool, depth: int) -> pa.Array | None:
-    table = columnar([each or {} for each in values] if has_gaps else list(values), depth)
-    if table is None:
-        return None
-    gaps = pa.array([each is None for each in values]) if has_gaps else None
-    return pa.StructArray.from_arrays(table.columns, table.column_names, mask=gaps)
-
-
 def as_table(batch: Batch) -> pa.RecordBatch | list[Row]:
+    """The batch, with an array turned into Arrow's columns."""
     if isinstance(batch, np.ndarray):
         return _from_columns(names_of(batch), np.asarray(batch).T, len(batch))
     return batch
 
 
 def rows_of(batch: Batch) -> Iterator[Row]:
+    """Each row of the batch as a dict."""
     return iter(batch) if isinstance(batch, list) else _table_rows(batch)
 
 
 def _table_rows(batch: Any) -> Iterator[Row]:
-    for start in range(0, len(batch), 4096):
-        part = batch[start : start + 4096]
-        if isinstance(part, np.ndarray):
+    for start in range(0, len(batch), _ROWS_AT_ONCE):
+        part = batch[start : start + _ROWS_AT_ONCE]
+        if isinstance(part, np.ndarray):  # A dict for each row, without a loop in Python.
             yield from map(dict, map(zip, itertools.repeat(names_of(batch)), part.tolist()))
         else:
             yield from _zipped(dict(zip(part.column_names, part.columns, strict=True)))
@@ -242,35 +206,9 @@ def aligned(batch: Batch, values: Any, what: str) -> Column:
 
 
 def aligned_weights(batch: Batch, weights: Any) -> Column | None:
+    """A weight for each row of the batch, from one for each or one for all. None stays None."""
     if weights is None:
         return None
-    return aligned(batch, [weights] * len(batch) if np.isscalar(weights) else weights, "weights")
-
-
-def probabilities_like(X: Any, proba: NDArray[Any], labels: Sequence[Label]) -> Any:
-    library = _library(X)
-    if isinstance(X, np.ndarray):
-        return proba
-    if library == "pandas":
-        return sys.modules[library].DataFrame(proba, index=X.index, columns=labels, copy=False)
-    if library or isinstance(X, pa.Table | pa.RecordBatch):
-        columns = {text_of(label, "a label"): proba[:, i] for i, label in enumerate(labels)}
-        return sys.modules[library].DataFrame(columns) if library else pa.table(columns)
-    return list(map(dict, map(zip, itertools.repeat(labels), proba.tolist())))
-
-
-def labels_like(X: Any, choices: NDArray[Any], labels: Sequence[Label]) -> Any:
-    """The chosen labels. A negative choice is None."""
-    library = _library(X)
-    mixed = len(set(map(type, labels))) > 1
-    if library == "polars" or isinstance(X, pa.Table | pa.RecordBatch):
-        names = pa.array([text_of(label, "a label") for label in labels] if mixed else labels)
-        chosen = names.take(pa.array(choices, mask=choices < 0))
-        return sys.modules[library].Series(chosen) if library else chosen
-    if mixed or (choices < 0).any() or (not isinstance(X, np.ndarray) and str in map(type, labels)):
-        chosen = np.array([*labels, None, None], object)[choices]
-    else:
-        chosen = np.array(labels)[choices]
-    if library:
-        return sys.modules[library].Series(chosen, index=X.index)
-    return chosen if isinstance(X, np.ndarray) else chosen.tolist()
+    if np.isscalar(weights):
+        weights = [weights] * len(batch)
+    return aligned(batch, weights, "weights")

@@ -20,6 +20,7 @@ KindOf = Callable[[str], str | None]
 """The kind that a name was declared or stored with."""
 
 Path = tuple[Any, ...]
+"""The keys that lead to a value in a nested row."""
 
 
 class Unusable(NamedTuple):
@@ -34,9 +35,12 @@ _TOO_DEEP = Unusable(f"nested more than {MAX_DEPTH} deep")
 
 
 def as_dict(row: Row) -> dict[Any, Any]:
-    if type(row) is not dict and not hasattr(row, "items"):
+    """The row as an exact dict. Another mapping, or a subclass, is read through its `items`."""
+    if type(row) is dict:
+        return row
+    if not hasattr(row, "items"):
         raise InvalidRow(f"a row must map feature names to values but got {shown(row)}")
-    return row if type(row) is dict else dict(row.items())
+    return dict(row.items())
 
 
 def bagged(row: dict[Any, Any], options: Options) -> dict[Any, Any]:
@@ -45,11 +49,16 @@ def bagged(row: dict[Any, Any], options: Options) -> dict[Any, Any]:
         return {BAG: row}
     declared = {key: row[key] for key in row if options.declared_kind(feature_name(key))}
     declared.pop(BAG, None)
-    return declared | {BAG: {key: value for key, value in row.items() if key not in declared}}
+    tokens = {key: value for key, value in row.items() if key not in declared}
+    return declared | {BAG: tokens}
 
 
 class Leaves:
-    """A row's values, each a scalar, a list of them, a text's map of tokens, or `Unusable`."""
+    """A row's values, each a scalar, a list of them, a text's map of tokens, or `Unusable`.
+
+    >>> Leaves({"user": {"age": 7}, "cart": [{"sku": "a"}, {"sku": "b"}]}, {}.get).as_row()
+    {'user.age': 7, 'cart.sku': ['a', 'b']}
+    """
 
     def __init__(self, row: dict[Any, Any], kind_of: KindOf) -> None:
         self.pairs: Iterable[tuple[Any, Any]] = row.items()
@@ -57,7 +66,8 @@ class Leaves:
         self.names: list[tuple[Path, str]] = []
         """Which keys led to an object, and which to a name. Lists have no place in a path."""
         if not SCALARS.issuperset(map(type, row.values())):
-            self._kind_of, self._found = kind_of, list[tuple[Any, Any]]()
+            self._kind_of = kind_of
+            self._found: list[tuple[Any, Any]] = []
             for key, value in row.items():
                 if type(value) in SCALARS:
                     self._found.append((key, value))
@@ -70,8 +80,10 @@ class Leaves:
     ) -> None:
         """Inside a list, `lists` collects the values of each name."""
         if type(value) not in SCALARS and (is_list(value) or isinstance(value, Mapping)):
-            kind, is_object = self._kind_of(name), not is_list(value)
-            if kind == "ignore" or (is_object and kind == "text"):
+            kind = self._kind_of(name)
+            is_object = not is_list(value)
+            stays_whole = kind == "ignore" or (is_object and kind == "text")
+            if stays_whole:
                 pass
             elif depth == MAX_DEPTH:
                 value = _TOO_DEEP
@@ -79,22 +91,27 @@ class Leaves:
                 self.objects.append((path, name))
                 for key, each in value.items():
                     if each is not None:
-                        below = f"{name}.{feature_name(key) if key != '' else ''}"
-                        self._visit((*path, key), feature_name(below), each, depth + 1, lists)
+                        last = "" if key == "" else feature_name(key)
+                        dotted = feature_name(f"{name}.{last}")
+                        self._visit((*path, key), dotted, each, depth + 1, lists)
                 return
             else:
                 items: dict[str, list[Any]] = {} if lists is None else lists
                 for each in items_of(value):
                     self._visit(path, name, each, depth + 1, items)
-                self._found += items.items() if lists is None else ()
+                if lists is None:  # Only the outermost list has all the values.
+                    self._found += items.items()
                 return
         self.names.append((path, name))
         if lists is None:
             self._found.append((name, value))
-        elif (value := plain(value)) is not None:
+            return
+        value = plain(value)
+        if value is not None:
             lists.setdefault(name, []).append(value)
 
     def as_row(self) -> dict[Any, Any]:
+        """The leaves as a flat dict. Raises `InvalidRow` if two with a value have one name."""
         row: dict[Any, Any] = {}
         for key, value in self.pairs:
             if plain(row.get(key)) is None:
@@ -105,7 +122,7 @@ class Leaves:
 
 
 def why_unusable(value: Any, kind: str | None) -> str | None:
-    """Why a leaf is left out of a feature of that kind, or of a new one."""
+    """Why a leaf is left out of a feature of that kind, or of a new one. None if it is not."""
     if type(value) is not list:
         return value.reason if type(value) is Unusable else None
     if kind in ("continuous", "time"):
