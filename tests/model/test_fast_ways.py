@@ -1,6 +1,12 @@
-"""The packer, the tiles and the quads give exactly what the plain ways do."""
+"""The packer, the tables, the tiles and the quads give exactly what the ordinary ways do.
+
+A fast way hands what it doubts to the ordinary one, so equal results alone would not show that it
+ran. Each case that is meant to take one also counts its rows with `spying`.
+"""
 
 import contextlib
+import dataclasses
+import itertools
 import sys
 import tracemalloc
 from collections import Counter
@@ -15,10 +21,58 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb import InvalidRow, NaiveBayes
+from streamnb.model import statistics
 from streamnb.model.kernels.elementary import exp, log
+from streamnb.model.kernels.layout import HEADER, NUMBER, STRING
+from streamnb.model.kernels.plain.tiles import run_tiles
+from streamnb.model.rows import records
+from streamnb.model.rows.tables import EncodedTable
 from streamnb.native.simd import four
 from tests.model import oracle
 from tests.rows import assert_same_bits, learned
+
+
+@dataclasses.dataclass
+class RowsByWay:
+    tables: int = 0  # Encoded a column at a time.
+    tiles: int = 0  # Of those, the rows that were learned or scored in tiles.
+    rules: int = 0  # Packed in Python, and so neither in a table nor by the compiled packer.
+
+
+@contextlib.contextmanager
+def spying():
+    """Count the rows that take each way inside the block."""
+    rows = RowsByWay()
+    real_call = statistics.call
+    real_parts = EncodedTable.parts
+    real_by_rules = records.RowEncoder._by_rules
+
+    def call(kernel, *arguments):
+        result = real_call(kernel, *arguments)
+        if kernel is run_tiles:
+            *_, start, _stop, _steps = arguments
+            rows.tiles += result - start
+        return result
+
+    def parts(table):
+        rows.tables += table.rows
+        return real_parts(table)
+
+    def by_rules(*arguments):
+        rows.rules += 1
+        return real_by_rules(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(statistics, "call", call)
+        patch.setattr(EncodedTable, "parts", parts)
+        patch.setattr(records.RowEncoder, "_by_rules", by_rules)
+        yield rows
+
+
+@pytest.fixture(autouse=True)
+def _packer_from_the_first_row(monkeypatch):
+    """A process leaves its first rows to the rules, which would tie a test to those before it."""
+    monkeypatch.setattr(records, "_rows_so_far", itertools.count(records._ROWS_BEFORE_PACKER))
 
 
 def eventful_table(seed, rows, classes, numbers, categories):
@@ -62,18 +116,55 @@ OPTIONS = [
 def test_a_table_is_scored_and_learned_as_its_rows_are(shape, options):
     X, y, w, kinds = eventful_table(sum(shape), 700, *shape)
     rows = X.to_dict("records")
-    by_rows, batched, unwatched = (NaiveBayes(kinds, **options) for _ in range(3))
+    by_rows = NaiveBayes(kinds, **options)
     run = by_rows.start_run()
     for row in zip(rows, y, w, strict=True):
         run.add(*row)
-    expected, found = by_row(run.finish()), by_row(batched.score_then_learn(X, y, w))
-    unwatched.learn_many(X, y, w)
-    for model in (batched, unwatched):
-        assert_same_bits(model, by_rows)
-    assert len(found) == 700 and found == expected
-    queries = eventful_table(1, 300, *shape)[0]
-    proba = [batched.predict_proba_one(x) for x in queries.to_dict("records")]
-    assert batched.predict_proba_many(queries).to_dict("records") == proba
+    expected = by_row(run.finish())
+
+    batched = NaiveBayes(kinds, **options)
+    with spying() as scoring_and_learning:
+        found = by_row(batched.score_then_learn(X, y, w))
+    assert len(found) == 700
+    assert found == expected
+    assert_same_bits(batched, by_rows)
+
+    unwatched = NaiveBayes(kinds, **options)
+    with spying() as learning:
+        unwatched.learn_many(X, y, w)
+    assert_same_bits(unwatched, by_rows)
+
+    queries, *_ = eventful_table(1, 300, *shape)
+    with spying() as scoring:
+        proba = batched.predict_proba_many(queries).to_dict("records")
+    assert proba == [batched.predict_proba_one(x) for x in queries.to_dict("records")]
+
+    assert scoring_and_learning.tables == learning.tables == 700
+    assert scoring.tables == 300
+    assert scoring.tiles > 250
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_table_of_known_classes_and_values_is_learned_in_tiles_as_its_rows_are(shape, options):
+    """A new class or value stops a tile, so the first time through few of the rows are in one."""
+    X, y, w, kinds = eventful_table(sum(shape), 700, *shape)
+    rows = list(zip(X.to_dict("records"), y, w, strict=True))
+    by_rows, batched, unwatched = (learned(rows, features=kinds, **options) for _ in range(3))
+    run = by_rows.start_run()
+    for row in rows:
+        run.add(*row)
+    expected = by_row(run.finish())
+    with spying() as scoring_and_learning:
+        found = by_row(batched.score_then_learn(X, y, w))
+    with spying() as learning:
+        unwatched.learn_many(X, y, w)
+    assert found == expected
+    assert_same_bits(batched, by_rows)
+    assert_same_bits(unwatched, by_rows)
+    fewest = 10 if "limits" in options else 700  # A value that the limit keeps out stays new.
+    assert scoring_and_learning.tiles >= fewest
+    assert learning.tiles >= fewest
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -95,18 +186,26 @@ def test_wide_rows_and_many_classes_agree_with_the_oracle(shape):
 def test_a_table_longer_than_a_part_is_learned_as_its_rows_are():
     X, y, w, kinds = eventful_table(0, 40_000, 3, 2, 2)
     batched = NaiveBayes(kinds)
-    batched.learn_many(pa.table(X).slice(3), y[3:], w[3:])
+    with spying() as learning:
+        batched.learn_many(pa.table(X).slice(3), y[3:], w[3:])
+    assert learning.tables == 39_997
+    assert learning.tiles > 1000  # Many rows bring a new value, which stops a tile.
     rows = zip(X[3:].to_dict("records"), y[3:], w[3:], strict=True)
     assert_same_bits(batched, learned(rows, features=kinds))
 
 
 def test_a_very_wide_table_is_learned_and_scored_as_its_rows_are():
     X, y, w, kinds = eventful_table(0, 1000, 3, 301, 2)
-    rows, batched = X.to_dict("records"), NaiveBayes(kinds)
-    batched.learn_many(X, y, w)
+    rows = X.to_dict("records")
+    batched = NaiveBayes(kinds)
+    with spying() as learning:
+        batched.learn_many(X, y, w)
     by_rows = learned(zip(rows, y, w, strict=True), features=kinds)
     assert_same_bits(batched, by_rows)
-    proba = batched.predict_proba_many(X[X.columns[::-1]])  # Its curves are all stale.
+    with spying() as scoring:
+        proba = batched.predict_proba_many(X[X.columns[::-1]])  # Its curves are all stale.
+    assert learning.tables == scoring.tables == 1000
+    assert learning.tiles > 250  # It is too wide to be scored in tiles.
     expected = pd.DataFrame(map(by_rows.predict_proba_one, rows))
     np.testing.assert_allclose(proba, expected, rtol=0, atol=1e-10)
 
@@ -135,15 +234,23 @@ LAYOUTS = [
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_an_array_means_the_same_in_any_layout(layout):
     rng = np.random.default_rng(0)
-    X, y, w = rng.integers(99, size=(7000, 40)) / 4, rng.integers(3, size=7000), rng.random(7000)
-    X[rng.random(X.shape) < 0.1], X[0] = np.nan, 1
-    model, expected = (
-        NaiveBayes(),
-        learned(zip(map(dict, map(enumerate, X)), y.tolist(), w, strict=True)),
-    )
-    model.learn_many(layout(X), y, w)
+    X = rng.integers(99, size=(7000, 40)) / 4
+    y = rng.integers(3, size=7000)
+    w = rng.random(7000)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    X[0] = 1
+    rows = [dict(enumerate(x)) for x in X]
+    expected = learned(zip(rows, y.tolist(), w, strict=True))
+    model = NaiveBayes()
+    with spying() as learning:
+        model.learn_many(layout(X), y, w)
+    with spying() as scoring:
+        proba = model.predict_proba_many(layout(X))
+    assert learning.tables == scoring.tables == 7000
+    assert learning.tiles > 6900
+    assert scoring.tiles == 7000
     assert_same_bits(model, expected)
-    assert np.array_equal(model.predict_proba_many(layout(X)), expected.predict_proba_many(X))
+    assert np.array_equal(proba, expected.predict_proba_many(X))
     X[-1, -1] = -np.inf
     with pytest.raises(InvalidRow, match="row 6999: feature '39' got -inf"):
         model.learn_many(layout(X), y)
@@ -153,7 +260,9 @@ def test_an_array_means_the_same_in_any_layout(layout):
 @pytest.mark.parametrize("labels", [[3, 0, 255, 3], [256, 1, 0, 1], [-1, 5, 5, 0]])
 def test_whole_labels_become_classes_in_order_of_appearance(labels):
     model = NaiveBayes()
-    model.learn_many(np.ones((4, 1)), np.array(labels))
+    with spying() as learning:
+        model.learn_many(np.ones((4, 1)), np.array(labels))
+    assert learning.tables == 4
     assert list(model.class_counts.items()) == list(Counter(labels).items())
 
 
@@ -184,11 +293,28 @@ def outcome(model, row):
 def test_a_row_means_the_same_once_its_keys_and_values_are_familiar(row, default_kind):
     first = {"1": 1.0, "2": "a", "3": "a", "true": "a"}
     familiar = learned([(first, "yes")], features=KINDS, default_kind=default_kind)
-    for x in (*({key: value} for key in row for value in (None, row[key])), row):
+    single_keys = [{key: value} for key in row for value in (None, row[key])]
+    for x in [*single_keys, row]:
         with contextlib.suppress(InvalidRow):
             familiar.predict_one(x)
     fresh = NaiveBayes.from_bytes(familiar.to_bytes())
-    assert outcome(familiar, row) == outcome(fresh, row)
+    with spying() as packing:
+        expected = outcome(fresh, row)
+    assert packing.rules > 0
+    assert outcome(familiar, row) == expected
+
+
+def without_padding(record):
+    """A record with zeros after each string. The packer leaves those bytes as it found them."""
+    record = bytearray(record)
+    header = np.frombuffer(record, HEADER, 1)[0]
+    at = HEADER.itemsize + header["numbers"] * NUMBER.itemsize
+    for _ in range(header["strings"]):
+        length = np.frombuffer(record, STRING, 1, at)[0]["length"]
+        end = at + STRING.itemsize + length
+        at = end + -length % 8
+        record[end:at] = bytes(at - end)
+    return record
 
 
 @pytest.mark.parametrize(
@@ -202,16 +328,27 @@ def test_a_row_means_the_same_once_its_keys_and_values_are_familiar(row, default
 def test_everyday_rows_take_the_shortcut(row):
     kinds = {"n": "continuous", "c": "categorical", "d": "categorical", "t": "text"}
     first = ({"n": 0, "c": "a"}, "yes")
-    encoder = learned([first, (row, "yes")], features=kinds | {"skip": "ignore"})._engine.encoder
-    assert len(encoder._pack(row, 0, 1.0, [])) == len(encoder._by_rules(row, 0, 1.0, []))
+    model = learned([first, (row, "yes")], features=kinds | {"skip": "ignore"})
+    encoder = model._engine.encoder
+    with spying() as packing:
+        packed = encoder.encode(row, 0, 1.0, [])
+        model.learn_one(row, "yes")
+    assert packing.rules == 0
+    assert without_padding(packed) == without_padding(encoder._by_rules(row, 0, 1.0, []))
 
 
 @pytest.mark.parametrize("kind", [int, float])
 def test_whole_numbers_are_spelled_as_the_rules_spell_them(kind):
     edges = [0, 2**53 + 1, -5, *(10**k + step for k in range(18) for step in (-1, 0))]
     values = [kind(each) for each in edges]
-    model = learned([({"id": each}, "a") for each in values], default_kind="categorical")
-    assert set(model.describe().counts("id")) == {str(int(each)) for each in values}
+    model = learned([({"id": "first"}, "a")] * 2, default_kind="categorical")
+    for value in values:
+        with spying() as packing:
+            model.learn_one({"id": value}, "a")
+        is_exact_as_float = 0 <= value < 2**53
+        if is_exact_as_float:
+            assert packing.rules == 0
+    assert set(model.describe().counts("id")) == {"first", *(str(int(each)) for each in values)}
 
 
 def test_a_refused_rows_feature_does_not_keep_its_place():
@@ -226,8 +363,12 @@ def test_a_refused_rows_feature_does_not_keep_its_place():
 
 def test_a_wide_frame_may_have_ignored_and_empty_columns_but_no_twins():
     X = pd.DataFrame(np.random.default_rng(0).random((9, 40))).add_prefix("n").assign(n7=np.nan)
-    model, y, kinds = NaiveBayes({"n3": "ignore"}), list("abc") * 3, {"n3": "ignore"}
-    model.learn_many(X, y)
+    y = list("abc") * 3
+    kinds = {"n3": "ignore"}
+    model = NaiveBayes(kinds)
+    with spying() as learning:
+        model.learn_many(X, y)
+    assert learning.tables == 9
     assert_same_bits(model, learned(zip(X.to_dict("records"), y, strict=True), features=kinds))
     with pytest.raises(InvalidRow, match="two columns are named 'n1'"):
         model.learn_many(X.rename(columns={"n2": "n1"}), y)
@@ -241,10 +382,12 @@ def test_the_packer_leaks_neither_references_nor_memory():
     before = list(map(sys.getrefcount, watched_objects))
     tracemalloc.start()
     for _ in range(20_000):
-        assert shortcut(good, 0, 1.0, []) and shortcut(bad, 0, 1.0, []) is None
-    held, _ = tracemalloc.get_traced_memory()
+        assert shortcut(good, 0, 1.0, [])
+        assert shortcut(bad, 0, 1.0, []) is None
+    bytes_in_use, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert list(map(sys.getrefcount, watched_objects)) == before and held < 20_000
+    assert list(map(sys.getrefcount, watched_objects)) == before
+    assert bytes_in_use < 20_000
 
 
 @pytest.mark.parametrize(
@@ -277,10 +420,13 @@ def test_ignored_columns_of_pandas_own_types_raise_no_warning():
     times = pd.date_range("2026-01-01", periods=2, tz="UTC")
     X = pd.DataFrame({"x": [1.0, 2.0], "at": times, "span": pd.interval_range(0, 2)})
     model = NaiveBayes({"at": "ignore", "span": "ignore"})
-    model.learn_many(X, ["a", "b"])
+    with spying() as learning:
+        model.learn_many(X, ["a", "b"])
+    assert learning.tables == 2
     assert_same_bits(model, learned([({"x": 1.0}, "a"), ({"x": 2.0}, "b")]))
 
 
 def test_an_empty_column_need_not_have_offsets():
     empty = pa.Array.from_buffers(pa.string(), 0, [None, pa.py_buffer(b""), pa.py_buffer(b"")])
-    assert not len(learned([({"c": "x"}, "a")]).predict_many(pa.record_batch({"c": empty})))
+    model = learned([({"c": "x"}, "a")])
+    assert model.predict_many(pa.record_batch({"c": empty})).to_pylist() == []
