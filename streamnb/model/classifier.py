@@ -22,7 +22,7 @@ from streamnb.model.options import DefaultKind, Options, TextModel, checked_rena
 from streamnb.model.reconfiguring import reconfigured
 from streamnb.model.relabelling import relabelled
 from streamnb.model.results import Answered, Reasons, Scored, Summary
-from streamnb.model.rows import batches, frames
+from streamnb.model.rows import batches, libraries
 from streamnb.model.rows.encoding import Skipped
 from streamnb.model.rows.records import as_late
 from streamnb.model.schema import Schema
@@ -405,7 +405,7 @@ class NaiveBayes(base.Classifier):
             If a value does not fit its feature.
         """
         answered = self.answer_many(X)
-        return frames.probabilities_like(X, answered.values, answered.labels)
+        return libraries.probabilities_like(X, answered.values, answered.labels)
 
     def predict_many(self, X: Any) -> Any:
         """Give the answer for each of many rows.
@@ -426,7 +426,7 @@ class NaiveBayes(base.Classifier):
             If a value does not fit its feature.
         """
         answered = self.answer_many(X)
-        return frames.labels_like(X, answered.choices, answered.labels)
+        return libraries.labels_like(X, answered.choices, answered.labels)
 
     def explain_one(self, x: Row) -> Explanation:
         """Say why a row gets its answer.

@@ -25,7 +25,7 @@ from streamnb.model import statistics
 from streamnb.model.kernels.elementary import exp, log
 from streamnb.model.kernels.layout import HEADER, NUMBER, STRING
 from streamnb.model.kernels.plain.tiles import run_tiles
-from streamnb.model.rows import records
+from streamnb.model.rows import encoding
 from streamnb.model.rows.tables import EncodedTable
 from streamnb.native.simd import four
 from tests.model import oracle
@@ -45,7 +45,7 @@ def spying():
     rows = RowsByWay()
     real_call = statistics.call
     real_parts = EncodedTable.parts
-    real_by_rules = records.RowEncoder._by_rules
+    real_by_rules = encoding.RowEncoder._by_rules
 
     def call(kernel, *arguments):
         result = real_call(kernel, *arguments)
@@ -65,14 +65,14 @@ def spying():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(statistics, "call", call)
         patch.setattr(EncodedTable, "parts", parts)
-        patch.setattr(records.RowEncoder, "_by_rules", by_rules)
+        patch.setattr(encoding.RowEncoder, "_by_rules", by_rules)
         yield rows
 
 
 @pytest.fixture(autouse=True)
 def _packer_from_the_first_row(monkeypatch):
     """A process leaves its first rows to the rules, which would tie a test to those before it."""
-    monkeypatch.setattr(records, "_rows_so_far", itertools.count(records._ROWS_BEFORE_PACKER))
+    monkeypatch.setattr(encoding, "_rows_so_far", itertools.count(encoding._ROWS_BEFORE_PACKER))
 
 
 def eventful_table(seed, rows, classes, numbers, categories):

@@ -13,9 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamnb.errors import InvalidRow
-from streamnb.model.rows.libraries import labels_like as labels_like
 from streamnb.model.rows.libraries import library_of
-from streamnb.model.rows.libraries import probabilities_like as probabilities_like
 from streamnb.model.rows.shaping import KindOf
 from streamnb.model.rows.transposing import CONVERSION_ERRORS
 from streamnb.model.rows.transposing import columnar as columnar

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
+from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.options import BAG, Options
 from streamnb.model.values import (
     MAX_DEPTH,
@@ -125,7 +126,7 @@ def why_unusable(value: Any, kind: str | None) -> str | None:
     """Why a leaf is left out of a feature of that kind, or of a new one. None if it is not."""
     if type(value) is not list:
         return value.reason if type(value) is Unusable else None
-    if kind in ("continuous", "time"):
+    if kind in FEATURE_KINDS and not FEATURE_KINDS[kind].takes_lists:
         return f"a list, where the feature is {kind}"
     for item in value:
         if type(item) not in SCALARS:
