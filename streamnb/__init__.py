@@ -1,4 +1,8 @@
-"""A naive Bayes classifier that learns live, in your process or from a Redis stream."""
+"""A naive Bayes classifier that learns live, in your process or from a Redis stream.
+
+`NaiveBayes` is the model itself. `Client` and `AsyncClient` teach and ask one that
+`streamnb worker` serves. Every error that is raised on purpose is a `StreamNBError`.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -54,4 +58,5 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'streamnb' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"streamnb.{_HOMES[name]}"), name)
+    module = importlib.import_module(f"streamnb.{_HOMES[name]}")
+    return getattr(module, name)

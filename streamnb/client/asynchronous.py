@@ -1,13 +1,13 @@
 """The client for asyncio."""
 
 import asyncio
-import functools
-import time
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
 from streamnb.client import learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
+from streamnb.client.driver import Driver
+from streamnb.client.methods import present
 from streamnb.wire.async_link import AsyncLink
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 from streamnb.wire.link import Command
@@ -23,22 +23,76 @@ MOST_CONNECTIONS = 64
 def _method(
     operation: Callable[Concatenate[Conversation, P], Steps[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
-    @functools.wraps(operation)
+    """An operation as a method of `AsyncClient`."""
+
     async def method(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await client.perform(operation, *args, **kwargs)
 
+    present(method, operation, "AsyncClient")
     return method
 
 
+class _AsyncDriver(Driver):
+    """Sends and pauses on the event loop."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.link = AsyncLink(target.address)
+
+    async def send(self, commands: list[Command], slot: int) -> list[Any]:
+        return await self.link.calls(commands, slot, self.target.patience)
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
 class AsyncClient:
-    """`Client` with every method awaitable. The tasks of one event loop may share it."""
+    """`Client` for asyncio, with awaitable methods. The tasks of one event loop may share it.
+
+    It opens at most 64 connections, and further calls wait their turn.
+
+    Parameters
+    ----------
+    url
+        A `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL. For a Cluster, name any
+        node. Nothing connects until the first call.
+    model
+        The model's name.
+    timeout
+        How long, in seconds, a call rides out a broken connection or waits for a reply.
+
+    Raises
+    ------
+    InvalidConfig
+        If the URL is malformed, or the name or the timeout is not allowed.
+
+    Notes
+    -----
+    Any call raises `RedisUnavailable` if Redis stays away or full for `timeout` seconds, and
+    `RedisRefused` if a password, a permission or a certificate is wrong.
+
+    Examples
+    --------
+    With a throwaway Redis and worker, in place of those that you run:
+
+    >>> import asyncio
+    >>> from streamnb.service.embedded import fake_server, worker_thread
+    >>> async def main(url):
+    ...     async with AsyncClient(url) as client:
+    ...         position = await client.learn({"color": "pale"}, "bad")
+    ...         return await client.predict({"color": "pale"}, after=position)
+    >>> with fake_server() as url, worker_thread(url, "default"):
+    ...     asyncio.run(main(url)).label
+    'bad'
+    """
 
     def __init__(
         self, url: str = DEFAULT_URL, model: str = DEFAULT_MODEL, timeout: float = 10.0
     ) -> None:
-        self.model, self.timeout = model, timeout
+        self.model = model
+        self.timeout = timeout
         self._target = Target(url, model, timeout)
-        self._idle: list[tuple[Conversation, AsyncLink]] = []
+        self._idle: list[_AsyncDriver] = []
         self._turns = asyncio.Semaphore(MOST_CONNECTIONS)
 
     learn = _method(learning.learn)
@@ -63,7 +117,27 @@ class AsyncClient:
     retry_dead = _method(managing.retry_dead)
 
     def mirror(self, max_lag: float | None = None) -> "Mirror":
-        """A copy of the model in this process, which follows the log. Use it in a `with`."""
+        """Keep a copy of the model in this process, which follows the log. Use it in a `with`.
+
+        Parameters
+        ----------
+        max_lag
+            Seconds that the copy may be out of touch with the log before it raises `Stale`. By
+            default it answers however old it is.
+
+        Returns
+        -------
+        Mirror
+            Loaded, and ready to answer without a round trip. Neither this call nor the mirror's
+            methods are awaited.
+
+        Raises
+        ------
+        NoWorker
+            If no worker has created the model within the client's timeout.
+        InvalidConfig
+            If `max_lag` is below 0.2.
+        """
         from streamnb.client.mirror import Mirror
 
         return Mirror(self._target, max_lag)
@@ -75,39 +149,33 @@ class AsyncClient:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Drive an operation on a connection that no other task is using."""
-        async with self._turns:
-            if not self._idle:
-                self._idle.append((Conversation(self._target), AsyncLink(self._target.address)))
-            conversation, link = self._idle.pop()
-            try:
-                steps, replies = operation(conversation, *args, **kwargs), None
-                while True:
-                    step = steps.send(replies)
-                    replies = await (
-                        self._send(link, step) if isinstance(step, list) else asyncio.sleep(step)
-                    )
-            except StopIteration as finished:
-                return finished.value  # type: ignore[no-any-return]
-            finally:
-                self._idle.append((conversation, link))
+        """Carry out an operation on a connection that no other task is using.
 
-    async def _send(self, link: AsyncLink, commands: list[Command]) -> list[Any]:
-        target, since = self._target, time.monotonic()
-        while commands:
+        The other methods are made with this. Applications do not need it.
+
+        Parameters
+        ----------
+        operation
+            A generator function, as `streamnb.client.conversation` describes.
+        *args, **kwargs
+            Its arguments, after the conversation.
+
+        Returns
+        -------
+        object
+            What the operation returns.
+        """
+        async with self._turns:
+            driver = self._idle.pop() if self._idle else _AsyncDriver(self._target)
             try:
-                replies = await link.calls(commands, target.slot_of(commands), target.patience)
-                target.reached = True
-                return replies
-            except BaseException as error:
-                await link.close()  # Or the next task would get a cancelled one's replies.
-                commands, pause = target.retry(commands, error, since)
-                await asyncio.sleep(pause)
-        return []
+                return await driver.run(operation(driver.conversation, *args, **kwargs))
+            finally:
+                self._idle.append(driver)
 
     async def close(self) -> None:
+        """Close the connections that are not in use. A later call opens a new one."""
         while self._idle:
-            await self._idle.pop()[1].close()
+            await self._idle.pop().link.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,8 +1,8 @@
 """The protocol's building blocks, without I/O.
 
 An operation is a generator that yields commands to send or seconds to pause, and gets the replies.
-`Client` and `AsyncClient` each drive them. Every step is safe to send twice, and is sent again
-when the connection breaks.
+Its first parameter, `c`, is a `Conversation`. `driver.py` carries it out for both clients. Every
+step is safe to send twice, and is sent again when the connection breaks.
 """
 
 import itertools
@@ -13,27 +13,23 @@ from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
-from streamnb.errors import (
-    InvalidConfig,
-    InvalidRow,
-    NoWorker,
-    RedisRefused,
-    RedisUnavailable,
-    RequestFailed,
-)
+from streamnb.errors import InvalidConfig, InvalidRow, NoWorker, RequestFailed
 from streamnb.wire.address import Address
 from streamnb.wire.encoding import dumps
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import ROSTER, Keys
 from streamnb.wire.link import Command
 from streamnb.wire.scripts import script
-from streamnb.wire.url import Full, NotReady
 
 T = TypeVar("T")
 Step: TypeAlias = list[Command] | float
+"""Commands to send in one round trip, or seconds to pause."""
 Steps: TypeAlias = Generator[Step, Any, T]
 
 BLOCK_SECONDS = 1.0
+"""The longest that one command waits for a reply list."""
+
+_GRACE_SECONDS = 0.25  # For a reply that a worker sends right at the deadline.
 
 
 class Special(list[Command]):
@@ -47,7 +43,12 @@ class Special(list[Command]):
         is_optional: bool = False,
     ) -> None:
         super().__init__(commands)
-        self.keys, self.when_full, self.is_optional = keys, when_full, is_optional
+        self.keys = keys
+        """Those whose node gets the commands, if not the model's."""
+        self.when_full = when_full
+        """What to send instead, if Redis is out of memory."""
+        self.is_optional = is_optional
+        """Whether a refusal gives no replies, rather than an error."""
 
 
 class Target:
@@ -58,41 +59,22 @@ class Target:
             raise InvalidConfig(
                 f"the timeout must be above 0 and at most 3600 seconds, not {timeout}"
             )
-        self.address, self.keys, self.timeout = Address(url), Keys(model), timeout
-        self.reached = False
-
-    @property
-    def patience(self) -> float:
+        self.address = Address(url)
+        self.keys = Keys(model)
+        self.timeout = timeout
+        self.patience = timeout + BLOCK_SECONDS
         """How long one reply may take."""
-        return self.timeout + BLOCK_SECONDS
-
-    def slot_of(self, step: list[Command]) -> int:
-        return self.keys.slot if type(step) is list else (step.keys or self.keys).slot  # type: ignore[attr-defined]
-
-    def retry(
-        self, step: list[Command], error: BaseException, since: float
-    ) -> tuple[list[Command], float]:
-        """What to send after a failed step, if anything, and after how many seconds. Or raises."""
-        if isinstance(step, Special):
-            if isinstance(error, Full) and step.when_full:
-                return step.when_full, 0.0
-            if isinstance(error, RedisRefused) and step.is_optional:
-                return [], 0.0
-        if not isinstance(error, RedisUnavailable):
-            raise error
-        self.reached |= isinstance(error, NotReady)
-        waited = time.monotonic() - since
-        # A server that was never there is a wrong URL more often than an outage.
-        if waited >= self.timeout or not (self.reached or self.address.service):
-            raise error
-        return step, min(0.5, waited / 2 + 0.001)
+        self.was_reached = False
+        """Whether Redis has ever answered."""
 
 
 class Conversation:
     """One connection's side of the protocol. One operation uses it at a time."""
 
     def __init__(self, target: Target) -> None:
-        self.target, self.keys, self.timeout = target, target.keys, target.timeout
+        self.target = target
+        self.keys = target.keys
+        self.timeout = target.timeout
         self.producer = secrets.token_hex(8)
         self._numbers = itertools.count(1)
 
@@ -101,18 +83,26 @@ class Conversation:
         return "producer", self.producer, "seq", next(self._numbers)
 
     def call(self, command: Command) -> Steps[Any]:
-        return (yield [command])[0]
+        """Send one command and give its reply."""
+        (reply,) = yield [command]
+        return reply
 
     def run(self, name: str, *arguments: Any, more_keys: Iterable[str] = ()) -> Steps[Any]:
-        return (yield [script(name, self.keys, *arguments, more_keys=more_keys)])[0]
+        """Run one of the Lua scripts on the model's keys, and give its reply."""
+        (reply,) = yield [script(name, self.keys, *arguments, more_keys=more_keys)]
+        return reply
 
     def facts(self, *cursor: Any) -> Steps[RedisFacts]:
-        return (yield from self._with_roster((yield from self.run("facts", *cursor))))
+        """What Redis holds about the model. A cursor is a position and the entries up to it."""
+        reply = yield from self.run("facts", *cursor)
+        return (yield from self._with_roster(reply))
 
     def facts_if_allowed(self) -> Steps[RedisFacts | None]:
-        """A user who may only learn and predict cannot run scripts."""
+        """The facts, or None for a user who may only learn and predict, and so runs no scripts."""
         replies = yield Special([script("facts", self.keys)], is_optional=True)
-        return (yield from self._with_roster(replies[0])) if replies else None
+        if not replies:
+            return None
+        return (yield from self._with_roster(replies[0]))
 
     def roster(self) -> Steps[dict[str, Any]]:
         """The reports of the live workers of many models."""
@@ -120,61 +110,87 @@ class Conversation:
         return RedisFacts(replies[0]).workers if replies else {}
 
     def _with_roster(self, reply: list[Any]) -> Steps[RedisFacts]:
-        if (facts := RedisFacts(reply)).needs_roster:
+        facts = RedisFacts(reply)
+        if facts.needs_roster:
             facts.roster = yield from self.roster()
         return facts
 
     def request(
-        self, message: dict[str, Any], *fields: str | bytes, timeout: float | None = None
+        self,
+        message: dict[str, Any],
+        *fields: str | bytes,
+        timeout: float | None = None,
+        even_if_full: bool = False,
     ) -> Steps[bytes]:
-        """Send a request and wait for its reply. Each has its own list, so none goes astray."""
+        """Send a request and wait for its reply. Each has its own list, so none goes astray.
+
+        `fields` go into the entry beside the message. Questions about the model, unlike
+        predictions, are sent `even_if_full`, as they are how a user finds out what is wrong.
+        """
         timeout = timeout or self.timeout
         token = f"{self.producer}.{next(self._numbers)}"
-        message["reply"], message["timeout"] = token, timeout
-        keys, deadline = self.keys, time.monotonic() + timeout + 0.25
-        block = min(BLOCK_SECONDS, timeout + 0.25)
-        send: Command = ("XADD", keys.requests, "*", "json", dumps(message), *fields)
-        entry, found = yield self._asking(send, ("BLPOP", keys.replies + token, block))
-        while not found and (left := deadline - time.monotonic()) > 0:
-            pop: Command = ("BLPOP", keys.replies + token, min(BLOCK_SECONDS, max(left, 0.01)))
+        message["reply"] = token
+        message["timeout"] = timeout
+        requests = self.keys.requests
+        reply_list = self.keys.replies + token
+        deadline = time.monotonic() + timeout + _GRACE_SECONDS
+        entry = ("json", dumps(message), *fields)
+
+        pop: Command = ("BLPOP", reply_list, min(BLOCK_SECONDS, timeout + _GRACE_SECONDS))
+        entry_id, popped = yield self._asking(entry, pop, even_if_full)
+        while not popped:
+            seconds_left = deadline - time.monotonic()
+            if seconds_left <= 0:
+                yield [("XDEL", requests, entry_id)]
+                facts = yield from self.facts_if_allowed()
+                raise self.no_worker(facts)
+            pop = ("BLPOP", reply_list, min(BLOCK_SECONDS, max(seconds_left, 0.01)))
+            still_waiting, popped = yield [("XRANGE", requests, entry_id, entry_id), pop]
             # A request that is gone with no reply was lost in a failover, or its reply was.
-            waiting, found = yield [("XRANGE", keys.requests, entry, entry), pop]
-            if not found and not waiting and time.monotonic() < deadline:
-                entry, found = yield self._asking(send, pop)
-        if not found:
-            yield [("XDEL", keys.requests, entry)]
-            raise self.no_worker((yield from self.facts_if_allowed()))
-        reply: bytes = found[1]
+            was_lost = not popped and not still_waiting
+            if was_lost and time.monotonic() < deadline:
+                entry_id, popped = yield self._asking(entry, pop, even_if_full)
+        reply: bytes = popped[1]
         if reply.startswith(b'{"error":'):
-            error = msgspec.json.decode(reply)["error"]
-            if error["code"] == "bad_row":
-                raise InvalidRow(error.get("reason", error["message"]), error.get("row"))
-            raise RequestFailed(error["message"], error["code"])
+            raise _error_in(reply)
         return reply
 
-    def _asking(self, send: Command, pop: Command) -> list[Command]:
-        """Questions about the model, unlike predictions, go even to a full Redis."""
-        if send[5:6] != ("ask",):
-            return [send, pop]
-        return Special([send, pop], when_full=[script("ask", self.keys, *send[3:]), pop])
+    def _asking(self, entry: Command, pop: Command, even_if_full: bool) -> list[Command]:
+        step = [("XADD", self.keys.requests, "*", *entry), pop]
+        if even_if_full:
+            return Special(step, when_full=[script("ask", self.keys, *entry), pop])
+        return step
 
-    def ask(self, what: str, after: str | None, timeout: float | None = None) -> Steps[Any]:
-        return msgspec.json.decode(
-            (yield from self.request({"after": after}, "ask", what, timeout=timeout))
+    def ask(
+        self, what: str, after: str | None, timeout: float | None = None, *fields: str
+    ) -> Steps[Any]:
+        """Ask a worker for its "position", its "status" or a "checkpoint", once it has `after`."""
+        reply = yield from self.request(
+            {"after": after}, "ask", what, *fields, timeout=timeout, even_if_full=True
         )
+        return msgspec.json.decode(reply)
 
     def no_worker(self, facts: RedisFacts | None) -> NoWorker:
-        model, address = self.keys.model, self.target.address
-        for report in facts.workers.values() if facts else ():
+        """The error for a request that nobody answered, with the reason if the facts show it."""
+        model = self.keys.model
+        workers = facts.workers if facts else {}
+        if not workers:
+            return NoWorker(
+                f"no worker is serving model {model!r} at {self.target.address};"
+                f" start one with `streamnb worker --model {model}`"
+            )
+        for report in workers.values():
             for trouble in report.get("troubles", {}).values():
                 return NoWorker(
                     f"no worker for model {model!r} answered in time, and one says: {trouble}"
                 )
-        if facts and facts.workers:
-            return NoWorker(
-                f"no worker for model {model!r} answered in time; `streamnb status` shows the load"
-            )
         return NoWorker(
-            f"no worker is serving model {model!r} at {address};"
-            f" start one with `streamnb worker --model {model}`"
+            f"no worker for model {model!r} answered in time; `streamnb status` shows the load"
         )
+
+
+def _error_in(reply: bytes) -> InvalidRow | RequestFailed:
+    error = msgspec.json.decode(reply)["error"]
+    if error["code"] == "bad_row":
+        return InvalidRow(error.get("reason", error["message"]), error.get("row"))
+    return RequestFailed(error["message"], error["code"])

@@ -23,6 +23,8 @@ Opener = Callable[[Known], Dataset]
 
 @dataclass
 class Fed:
+    """What a feed did, for the command to report."""
+
     sent: int = 0
     skipped: int = 0
     """Rows that an earlier feed had sent."""
@@ -40,25 +42,33 @@ def feed(
     watched: Callable[[Dataset], Iterable[Chunk]] = iter,
     unlearn: bool = False,
 ) -> Steps[Fed]:
+    """Send the rows of a file that have not been sent before, or with `again` all of them.
+
+    `open_file` gets what the model knows, which helps it to read the columns alike. `watched` may
+    wrap the chunks, to show progress. With `unlearn` the rows are taken back instead.
+    """
     fed = Fed()
     while True:
         known = Known.from_status((yield from status(c)))
         with open_file(known) as dataset:
+            attempt = _Attempt(c, dataset, fed, known, open_file, unlearn)
             try:
-                yield from _Feed(c, dataset, fed, known, open_file, unlearn).run(
-                    watched(dataset), again
-                )
+                yield from attempt.run(watched(dataset), again)
             except _Overtaken:
                 again = False
                 continue
             except NoWorker as error:
-                resumes = "; feeding the file again will resume it" * dataset.source.is_rereadable
-                raise NoWorker(f"{error}; {fed.sent:,} rows were sent{resumes}") from None
+                message = f"{error}; {fed.sent:,} rows were sent"
+                if dataset.source.is_rereadable:
+                    message += "; feeding the file again will resume it"
+                raise NoWorker(message) from None
             fed.remarks = dataset.remarks()
             return fed
 
 
-class _Feed:
+class _Attempt:
+    """One pass over a file, from its first row. A pipe has no record in Redis, and is just sent."""
+
     def __init__(
         self,
         c: Conversation,
@@ -68,79 +78,102 @@ class _Feed:
         open_file: Opener,
         unlearn: bool,
     ) -> None:
-        self.c, self.dataset, self.fed, self.reopen = (
-            c,
-            dataset,
-            fed,
-            functools.partial(open_file, known),
-        )
-        self.live_kinds, self.has_comma = known.kinds, known.decimal_comma
+        self.c = c
+        self.feeds_key = c.keys.key("feeds")
+        self.dataset = dataset
+        self.fed = fed
+        self.reopen = functools.partial(open_file, known)
         self.unlearn = unlearn
-        self.ends, self.ends_name = Ends(), ""
+        self.live_kinds = known.kinds
+        self.model_has_comma = known.decimal_comma
+        self.declared: dict[str, Kind] = {}
         self.file = ""
         """Named by its first row, so that a copy, or the same file grown, is recognised."""
-        self.stored, self.done = "", FeedProgress()
-        self.digest, self.rows = hashlib.sha256(), 0
-        self.declared: dict[str, Kind] = {}
+        self.stored = ""
+        """Redis's record of the file's progress, as this attempt last saw or left it."""
+        self.earlier = FeedProgress()
+        """How far earlier feeds came."""
+        self.rows_read = 0
+        self.digest = hashlib.sha256()
+        self.ends = Ends()
+        self.ends_name = ""
 
     def run(self, chunks: Iterable[Chunk], again: bool) -> Steps[None]:
         for chunk in chunks:
-            if not self.rows and self.dataset.source.is_rereadable:
+            if not self.rows_read and self.dataset.source.is_rereadable:
                 yield from self._look_up(chunk, again)
             if self.file:
                 self.ends.note(chunk)
-            chunk = self._past_fed_rows(chunk)
-            if len(chunk.rows):
-                yield from () if self.unlearn else self._declare()
-                yield from self._send(chunk)
-                yield from self._keep_ends()
-        if self.rows < self.done.rows:
+            unsent = self._past_fed_rows(chunk)
+            if not len(unsent.rows):
+                continue
+            if not self.unlearn:
+                yield from self._declare()
+            yield from self._send(unsent)
+            yield from self._keep_ends()
+        if self.rows_read < self.earlier.rows:
             raise self._differs()
 
     def _look_up(self, chunk: Chunk, again: bool) -> Steps[None]:
-        first = chunk.cut(0, 1)
-        names = first.raw.column_names + ["to unlearn"] * self.unlearn
-        self.file = hashlib.sha256(
-            encode([names, self.dataset.label_column]) + first.content()
-        ).hexdigest()[:32]
-        stored = yield from self.c.call(("HGET", self.c.keys.key("feeds"), self.file))
-        self.stored, self.done = (stored or b"").decode(), FeedProgress.parse(stored)
+        """Name the file by its first chunk, and find out how much of it was fed before."""
+        first_row = chunk.cut(0, 1)
+        names = list(first_row.raw.column_names)
+        if self.unlearn:  # Taking a file back has a progress of its own.
+            names.append("to unlearn")
+        identity = encode([names, self.dataset.label_column]) + first_row.content()
+        self.file = hashlib.sha256(identity).hexdigest()[:32]
+
+        stored = yield from self.c.call(("HGET", self.feeds_key, self.file))
+        self.stored = (stored or b"").decode()
+        self.earlier = FeedProgress.parse(stored)
         if again:
-            self.done = FeedProgress(run=max(self.done.run + 1, (yield from self.c.facts()).now))
-        self.fed.skipped = max(self.done.rows - self.fed.sent, 0)
-        alike = f"ends {hashlib.sha256(encode(names)).hexdigest()[:16]} "
-        self.ends_name = alike + self.file
+            facts = yield from self.c.facts()
+            self.earlier = FeedProgress(run=max(self.earlier.run + 1, facts.now))
+        self.fed.skipped = max(self.earlier.rows - self.fed.sent, 0)
+
+        same_columns = f"ends {hashlib.sha256(encode(names)).hexdigest()[:16]} "
+        self.ends_name = same_columns + self.file
         if not stored and not again:
-            found = paired((yield from self.c.call(("HGETALL", self.c.keys.key("feeds")))))
-            if ends := [end for name, end in found.items() if name.startswith(alike.encode())]:
-                with self.reopen() as dataset:
-                    refuse_overlap(dataset, ends)
+            yield from self._refuse_overlap(same_columns.encode())
+
+    def _refuse_overlap(self, prefix: bytes) -> Steps[None]:
+        """Compare a new file with the ends of those that were fed with the same columns."""
+        records = yield from self.c.call(("HGETALL", self.feeds_key))
+        ends = [end for name, end in paired(records).items() if name.startswith(prefix)]
+        if ends:
+            with self.reopen() as dataset:
+                refuse_overlap(dataset, ends)
 
     def _keep_ends(self) -> Steps[None]:
-        if name := self.ends_name:
-            ends = f"{name} first", self.ends.first, f"{name} last", self.ends.last
-            yield from self.c.call(("HSET", self.c.keys.key("feeds"), *ends))
+        if self.ends_name:
+            first = f"{self.ends_name} first", self.ends.first
+            last = f"{self.ends_name} last", self.ends.last
+            yield from self.c.call(("HSET", self.feeds_key, *first, *last))
 
-    def _pass(self, chunk: Chunk) -> FeedProgress:
-        self.rows += len(chunk.rows)
+    def _advance(self, chunk: Chunk) -> FeedProgress:
+        """Count these rows as read, and give the progress up to their end."""
+        self.rows_read += len(chunk.rows)
         if self.file:
             self.digest.update(chunk.content())
-        return FeedProgress(self.done.run, self.rows, self.digest.hexdigest()[:32])
+        return FeedProgress(self.earlier.run, self.rows_read, self.digest.hexdigest()[:32])
 
     def _past_fed_rows(self, chunk: Chunk) -> Chunk:
-        count = max(self.done.rows - self.rows, 0)
-        reached = self._pass(chunk.cut(0, count)) if count else self.done
-        if reached.rows == self.done.rows and reached != self.done:
-            raise self._differs()
-        return chunk.cut(count)
+        """The chunk without the rows that were fed before, which must not have changed."""
+        to_skip = max(self.earlier.rows - self.rows_read, 0)
+        if to_skip:
+            reached = self._advance(chunk.cut(0, to_skip))
+            if reached.rows == self.earlier.rows and reached != self.earlier:
+                raise self._differs()
+        return chunk.cut(to_skip)
 
     def _differs(self) -> InvalidFile:
         return InvalidFile(
-            f"{self.dataset.name} starts like a file whose {self.done.rows:,} rows were fed"
+            f"{self.dataset.name} starts like a file whose {self.earlier.rows:,} rows were fed"
             " before, but differs within them; --again sends all its rows, shared ones too"
         )
 
     def _declare(self) -> Steps[None]:
+        """Tell the model the kinds and the decimal mark that it would not find by itself."""
         columns = self.dataset.columns
         new = {name: kind for name, kind in columns.declared.items() if name not in self.declared}
         self.declared |= new
@@ -151,20 +184,23 @@ class _Feed:
             if kind != "ignore" or name not in self.live_kinds
         }
         for name, kind in new.items():
-            if (live := self.live_kinds.get(name, kind)) != kind:
+            live = self.live_kinds.get(name, kind)
+            if live != kind:
                 raise InvalidFile(
                     f"{self.dataset.name}: --kind makes {shown(name)} {kind}, but it is {live} in"
                     " the model; `streamnb model configure` changes that"
                 )
-        comma = ("comma", "1") * (columns.marks.has_comma and not self.has_comma)
-        if new or comma:
-            yield from change(self.c, "declare", encode(new), *comma)
-            self.has_comma |= bool(comma)
+        if columns.marks.has_comma and not self.model_has_comma:
+            yield from change(self.c, "declare", encode(new), "comma", "1")
+            self.model_has_comma = True
+        elif new:
+            yield from change(self.c, "declare", encode(new))
 
     def _send(self, chunk: Chunk) -> Steps[None]:
         start = 0
-        for kind, data, rows in event_parts(*chunk[:4], self.unlearn):
-            reached = str(self._pass(chunk.cut(start, start + rows)))
+        parts = event_parts(chunk.rows, chunk.labels, chunk.weights, chunk.ids, self.unlearn)
+        for kind, data, rows in parts:
+            reached = str(self._advance(chunk.cut(start, start + rows)))
             position, _ = yield from append_batch(
                 self.c, kind, data, self.file, self.stored, reached
             )
@@ -178,9 +214,11 @@ class _Feed:
 def wait_for_end(c: Conversation, grace: float) -> Steps[None]:
     """Wait until the whole log is learned, if a worker is alive or comes within `grace` seconds."""
     facts = yield from c.facts()
-    with contextlib.suppress(NoWorker):
-        if not facts.workers:
-            return (yield from wait(c, facts.last, grace))
-    if not (facts := (yield from c.facts())).workers:
+    if not facts.workers:
+        with contextlib.suppress(NoWorker):
+            yield from wait(c, facts.last, grace)
+            return
+    facts = yield from c.facts()
+    if not facts.workers:
         raise c.no_worker(facts)
     yield from wait(c, facts.last)

@@ -8,6 +8,7 @@ import msgspec
 
 from streamnb.client.answers import Answer, Answers
 from streamnb.client.conversation import Conversation, Steps
+from streamnb.client.reports import GivenLabel, RememberedPrediction
 from streamnb.errors import InvalidRow, NoWorker, RequestFailed
 from streamnb.model.values import Row, amount_of, name_of, plain
 from streamnb.wire.encoding import dumps, encode, loads, sendable
@@ -21,19 +22,65 @@ ROOM_WITHOUT_WORKER = 64 * 2**20
 
 
 def learn(c: Conversation, x: Row, y: Any, w: float = 1.0, *, id: Any = None) -> Steps[str]:
-    """Append one event and give its position. A worker refuses a bad row to the dead letters."""
+    """Append one labelled row to the log, without waiting for a worker to learn it.
+
+    A row that the worker refuses goes to the dead letters.
+
+    Parameters
+    ----------
+    x
+        The features by name, nested if you like.
+    y
+        The label: a string, a number or a boolean.
+    w
+        The row's weight.
+    id
+        The row is learned once per id, so with one it is safe to send again.
+
+    Returns
+    -------
+    str
+        The row's position in the log, for `wait` or for `after`.
+
+    Raises
+    ------
+    InvalidRow
+        If the label, weight or id is not allowed, or the row cannot be sent. Nothing was sent.
+    """
     return (yield from _append(c, x, y, w, id))
 
 
 def unlearn(
     c: Conversation, x: Row, y: Any, w: float = 1.0, *, id: Any = None, age: int | None = None
 ) -> Steps[str]:
-    """Take back a row that was learned. One that cannot have been goes to the dead letters."""
+    """Take back a row that was learned.
+
+    A row that cannot have been learned goes to the dead letters.
+
+    Parameters
+    ----------
+    x, y, w
+        The features, label and weight, as they were learned.
+    id
+        The row is taken back once per id.
+    age
+        How many rows were learned since. A model with a half-life needs it.
+
+    Returns
+    -------
+    str
+        The entry's position in the log, for `wait` or for `after`.
+
+    Raises
+    ------
+    InvalidRow
+        If the label, weight or id is not allowed, or the row cannot be sent. Nothing was sent.
+    """
     return (yield from _append(c, x, y, w, id, unlearn=True, age=plain(age)))
 
 
 def _append(c: Conversation, x: Row, y: Any, w: float, id: Any, **more: Any) -> Steps[str]:
-    name_of(y, "the label")
+    name_of(y, "the label")  # Raises for what cannot be a label.
     event = {"features": sendable(x), "label": plain(y), **more}
     if w != 1:
         event["weight"] = amount_of(w, "the weight")
@@ -44,34 +91,43 @@ def _append(c: Conversation, x: Row, y: Any, w: float, id: Any, **more: Any) -> 
 
 
 def _usage(c: Conversation) -> Command:
+    """Reads the bytes of batches ever sent, those that a checkpoint covers, and the limit."""
     return "HMGET", c.keys.meta, "sent", "mark", "room"
 
 
 def _sent_if_room(usage: list[bytes | None]) -> int | None:
     """The bytes of batches ever sent, or None if too many of them await a checkpoint."""
-    sent, mark, room = int(usage[0] or 0), int(usage[1] or 0), int(usage[2] or ROOM_WITHOUT_WORKER)
-    return sent if sent - mark < room else None
+    sent, checkpointed, room = usage
+    sent_bytes = int(sent or 0)
+    waiting_bytes = sent_bytes - int(checkpointed or 0)
+    has_room = waiting_bytes < int(room or ROOM_WITHOUT_WORKER)
+    return sent_bytes if has_room else None
 
 
-def _any_can(facts: RedisFacts, *needs: str) -> bool:
-    """Whether a worker is alive, and has no trouble with these."""
-    return any(each.get("troubles", {}).keys().isdisjoint(needs) for each in facts.workers.values())
+def _any_worker_can(facts: RedisFacts, *jobs: str) -> bool:
+    """Whether a worker is alive, and has no trouble with these jobs."""
+    troubles = (report.get("troubles", {}) for report in facts.workers.values())
+    return any(each.keys().isdisjoint(jobs) for each in troubles)
 
 
 def _wait_for_room(c: Conversation) -> Steps[int]:
-    """Gives the bytes ever sent."""
-    started = alive = time.monotonic()
-    while (sent := _sent_if_room((yield from c.call(_usage(c))))) is None:
-        if time.monotonic() - alive > 1:
+    """Wait until the log may take another batch, and give the bytes of batches ever sent."""
+    started = time.monotonic()
+    worker_seen_at = started
+    while True:
+        usage = yield from c.call(_usage(c))
+        sent = _sent_if_room(usage)
+        if sent is not None:
+            return sent
+        if time.monotonic() - worker_seen_at > 1:
             facts = yield from c.facts()
             if facts.position == facts.last:  # The count is too high, and nothing really waits.
                 return facts.number("sent")
-            if _any_can(facts, "learning", "checkpoint"):
-                alive = time.monotonic()
-            elif time.monotonic() - alive > 1 + c.timeout:
+            if _any_worker_can(facts, "learning", "checkpoint"):
+                worker_seen_at = time.monotonic()
+            elif time.monotonic() - worker_seen_at > 1 + c.timeout:
                 raise NoWorker(f"the log is full and {c.no_worker(facts)}")
         yield min(0.25, 0.002 + (time.monotonic() - started) / 4)
-    return sent
 
 
 def append_batch(
@@ -88,36 +144,86 @@ def append_batch(
 
     A file's batch takes its progress from `before` to `after`, or gives "already" or "overtaken".
     """
-    mark = len(data) + ((yield from _wait_for_room(c)) if sent is None else sent)
-    entry = ("mark", mark, field, data, *c.stamp())
-    append = (
-        script("append", c.keys, file, before, after, *entry, "file", file, "progress", after)
-        if file
-        else ("XADD", c.keys.events, "*", *entry)  # Lua would hash every byte.
-    )
+    if sent is None:
+        sent = yield from _wait_for_room(c)
+    entry = ("mark", sent + len(data), field, data, *c.stamp())
+    if file:
+        progress = ("file", file, "progress", after)
+        append = script("append", c.keys, file, before, after, *entry, *progress)
+    else:
+        append = ("XADD", c.keys.events, "*", *entry)  # Lua would hash every byte.
     # A failure or a retry leaves the count too high, which a checkpoint puts right.
     _, result, usage = yield [("HINCRBY", c.keys.meta, "sent", len(data)), append, _usage(c)]
     return result.decode(), _sent_if_room(usage)
 
 
 def learn_many(c: Conversation, X: Any, y: Any, w: Any = None, *, ids: Any = None) -> Steps[str]:
-    """Append rows in order, no faster than the workers learn, and give the last position."""
+    """Append rows in order, in batches, and no faster than the workers learn them.
+
+    Only the rows that a worker refuses go to the dead letters, not their batches.
+
+    Parameters
+    ----------
+    X
+        A frame, an Arrow table, a 2-D array or a list of dicts.
+    y
+        A label for each row.
+    w
+        A weight for each row, by default 1.
+    ids
+        An id for each row, as in `learn`.
+
+    Returns
+    -------
+    str
+        The last batch's position in the log, for `wait` or for `after`.
+
+    Raises
+    ------
+    InvalidRow
+        If the lengths differ, or a row cannot be sent. Nothing was sent.
+    NoWorker
+        If the log is full and no worker empties it. The message says how many rows were sent.
+    """
     from streamnb.wire.batches import event_parts
 
-    position, done, sent = "", 0, None
+    position = ""
+    rows_sent = 0
+    bytes_sent = None
     try:
         for field, data, rows in event_parts(X, y, w, ids):
-            position, sent = yield from append_batch(c, field, data, sent=sent)
-            done += rows
+            position, bytes_sent = yield from append_batch(c, field, data, sent=bytes_sent)
+            rows_sent += rows
     except NoWorker as error:
-        raise NoWorker(f"{error}; the first {done:,} rows were sent") from None
-    return position or (yield from c.facts()).last
+        raise NoWorker(f"{error}; the first {rows_sent:,} rows were sent") from None
+    if not position:  # There were no rows.
+        facts = yield from c.facts()
+        return facts.last
+    return position
 
 
 def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[None]:
-    """Return once a worker has learned up to a position. By default, wait as long as one lives."""
-    position_of(position)
-    started = alive = time.monotonic()
+    """Wait until a worker has learned the log up to a position.
+
+    Parameters
+    ----------
+    position
+        What `learn` or another call gave.
+    timeout
+        The most seconds to wait. By default, wait for as long as a worker is learning.
+
+    Raises
+    ------
+    NoWorker
+        If `timeout` passes, or no worker can learn for as long as the client's timeout.
+    RequestFailed
+        With the code "behind", if the log ends before the position.
+    InvalidRow
+        If it is not a position.
+    """
+    wanted = position_of(position)
+    started = time.monotonic()
+    worker_seen_at = started
     while True:
         left = 1.0 if timeout is None else started + timeout - time.monotonic()
         try:
@@ -127,15 +233,15 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
             if isinstance(error, RequestFailed) and error.code != "behind":
                 raise
             facts = yield from c.facts_if_allowed()
-        if facts and _any_can(facts, "learning"):
-            alive = time.monotonic()
-            if position_of(facts.last) < position_of(position):
+        if facts and _any_worker_can(facts, "learning"):
+            worker_seen_at = time.monotonic()
+            if position_of(facts.last) < wanted:
                 raise RequestFailed(
                     f"the log ends at {facts.last}, so it lost or never had {position}",
                     "behind",
                 )
         is_late = timeout is not None and time.monotonic() - started >= timeout
-        if is_late or time.monotonic() - alive > c.timeout:
+        if is_late or time.monotonic() - worker_seen_at > c.timeout:
             raise c.no_worker(facts)
 
 
@@ -148,7 +254,35 @@ def predict(
     explain: bool = False,
     top: int | None = None,
 ) -> Steps[Answer]:
-    """Classify a row. `id` remembers it for `label`, and `after` is a position to learn first."""
+    """Ask a worker for the class of one row.
+
+    Parameters
+    ----------
+    x
+        The features by name, nested if you like.
+    id
+        Remember the row under this id, so that `label` can teach it later.
+    after
+        A position that the worker must have learned before it answers.
+    explain
+        Add an explanation to the answer.
+    top
+        Give only this many classes in `proba`, likeliest first.
+
+    Returns
+    -------
+    Answer
+        The label, each class's probability, and the features that added nothing.
+
+    Raises
+    ------
+    InvalidRow
+        If a value does not fit its feature, or the row cannot be sent.
+    NoWorker
+        If none answered within the client's timeout.
+    RequestFailed
+        If the worker sent an error, such as "behind" for an `after` that it did not reach.
+    """
     request: dict[str, Any] = {"features": sendable(x)}
     if id is not None:
         request["id"] = name_of(id, "the id")
@@ -158,85 +292,176 @@ def predict(
         request["top"] = plain(top)
     if explain:
         request["explain"] = True
-    return Answer.from_reply(msgspec.json.decode((yield from c.request(request))))
+    reply = yield from c.request(request)
+    return Answer.from_reply(msgspec.json.decode(reply))
 
 
 def predict_many(c: Conversation, X: Any, *, after: str | None = None) -> Steps[Answers]:
-    """Classify a frame, an Arrow table, a 2-D array or a list of dicts."""
+    """Ask a worker for the classes of many rows, in as few requests as they fit.
+
+    Parameters
+    ----------
+    X
+        A frame, an Arrow table, a 2-D array or a list of dicts.
+    after
+        A position that the worker must have learned before it answers.
+
+    Returns
+    -------
+    Answers
+        An `Answer` for each row, in order. Its `labels` lists just the labels.
+
+    Raises
+    ------
+    InvalidRow
+        If a row is refused. The error's `row` is its number.
+    NoWorker
+        If none answered within the client's timeout.
+    RequestFailed
+        If the worker sent an error, such as "behind" for an `after` that it did not reach.
+    """
     from streamnb.model.rows.frames import as_batch
     from streamnb.wire.batches import request_parts
 
-    answers, batch = Answers(), as_batch(X)
-    most = len(batch)
+    answers = Answers()
+    batch = as_batch(X)
+    most_rows = len(batch)
     while len(answers) < len(batch):
+        start = len(answers)
         try:
-            for field, data, rows in request_parts(batch[len(answers) : len(answers) + most]):
-                sent = rows
-                answers.add_reply((yield from c.request({"after": after}, field, data)))
+            for field, data, rows in request_parts(batch[start : start + most_rows]):
+                rows_asked = rows
+                reply = yield from c.request({"after": after}, field, data)
+                answers.add_reply(reply)
         except InvalidRow as error:
             if error.row is None:
                 raise
             # Rows are numbered within the part that was sent.
             raise InvalidRow(error.reason, len(answers) + error.row) from None
         except RequestFailed as error:
-            if error.code != "too_large" or sent == 1:
+            if error.code != "too_large" or rows_asked == 1:
                 raise
-            most = max(sent // 4, 1)
+            most_rows = max(rows_asked // 4, 1)
     return answers
 
 
 def label(c: Conversation, id: Any, y: Any) -> Steps[str | None]:
-    """Label a remembered prediction, or correct it. None if the label must wait for it."""
-    name_of(y, "the label")
-    return (yield from _settle(c, name_of(id, "the id"), plain(y)))
+    """Teach a remembered prediction its true label, or correct the label that it was given.
+
+    Parameters
+    ----------
+    id
+        The id that was given to `predict`.
+    y
+        The label: a string, a number or a boolean.
+
+    Returns
+    -------
+    str or None
+        A position by which it is learned. None if the label must wait, for its prediction or for
+        a worker to take older labels.
+
+    Raises
+    ------
+    InvalidRow
+        If the id or the label is not allowed.
+    """
+    name_of(y, "the label")  # Raises for what cannot be a label.
+    return (yield from _send_label(c, name_of(id, "the id"), plain(y)))
 
 
 def forget(c: Conversation, id: Any) -> Steps[str | None]:
-    """Unlearn a remembered row and delete its features. None if nothing is unlearned yet."""
-    return (yield from _settle(c, name_of(id, "the id"), None))
+    """Delete a remembered prediction's features, and unlearn it if it was labelled.
+
+    Parameters
+    ----------
+    id
+        The id that was given to `predict`.
+
+    Returns
+    -------
+    str or None
+        A position by which it is unlearned, or None if nothing is unlearned yet.
+
+    Raises
+    ------
+    InvalidRow
+        If the id is not allowed.
+    """
+    return (yield from _send_label(c, name_of(id, "the id"), None))
 
 
-def lookup(c: Conversation, id: Any) -> Steps[dict[str, Any] | None]:
-    """A remembered prediction's `features`, `answer`, `time`, `position` and `labels`, or None."""
-    name, key = name_of(id, "the id"), c.keys.key
-    record, history, since = yield [
-        *(("HGET", key(each), name) for each in ("predictions", "labelled")),
-        ("ZSCORE", key("waiting_since"), name),
+def lookup(c: Conversation, id: Any) -> Steps[RememberedPrediction | None]:
+    """Read a remembered prediction. It needs no worker.
+
+    Parameters
+    ----------
+    id
+        The id that was given to `predict`.
+
+    Returns
+    -------
+    RememberedPrediction or None
+        A dict of its `features`, `answer`, `time`, `position` and `labels`. None if it was never
+        made, has expired or was forgotten.
+
+    Raises
+    ------
+    InvalidRow
+        If the id is not allowed.
+    """
+    name = name_of(id, "the id")
+    record, history, waiting_since = yield [
+        ("HGET", c.keys.key("predictions"), name),
+        ("HGET", c.keys.key("labelled"), name),
+        ("ZSCORE", c.keys.key("waiting_since"), name),
     ]
     if record is None:
         return None
     answer, features = map(loads, record.split(b"\n", 1))
-    lines = (line.split(b" ", 1) for line in (history or b"").splitlines())
+    labels: list[GivenLabel] = []
+    for line in (history or b"").splitlines():
+        position, given = line.split(b" ", 1)
+        labels.append({"label": loads(given), "position": position.decode()})
+    # An old release stored no time in the record.
+    indexed_time = float(waiting_since) / 1000 if waiting_since else None
     return {
         "features": features,
         "answer": {"label": answer["label"], "proba": answer["proba"]},
-        "time": answer.get("time", since and float(since) / 1000),
+        "time": answer.get("time", indexed_time),
         "position": answer.get("position"),
-        "labels": [{"label": loads(label), "position": at.decode()} for at, label in lines],
+        "labels": labels,
     }
 
 
 def is_event(c: Conversation, id: Any) -> Steps[bool]:
     """Whether a live worker has learned an event with this id."""
-    if (facts := (yield from c.facts())).workers:
+    facts = yield from c.facts()
+    if facts.workers:
         with contextlib.suppress(NoWorker, RequestFailed):
-            question = "ask", "position", "event", name_of(id, "the id")
-            return bool(
-                loads((yield from c.request({"after": facts.last}, *question, timeout=2)))[
-                    "has_event"
-                ]
-            )
+            reply = yield from c.ask("position", facts.last, 2, "event", name_of(id, "the id"))
+            return bool(reply["has_event"])
     return False
 
 
-def _settle(c: Conversation, id: str, y: Any) -> Steps[str | None]:
-    message = {"id": id, "forget": True} if y is None else {"id": id, "label": y}
-    result = yield from c.run("label", id, b"" if y is None else encode(y), encode(message))
+def _send_label(c: Conversation, id: str, y: Any) -> Steps[str | None]:
+    """Give a prediction its label, or with None forget it. Gives the position, if there is one."""
+    if y is None:
+        result = yield from c.run("label", id, b"", encode({"id": id, "forget": True}))
+    else:
+        result = yield from c.run("label", id, encode(y), encode({"id": id, "label": y}))
     if isinstance(result, bytes):
         return result.decode() or None
-    while (yield from c.call(("XRANGE", c.keys.labels, result[0], result[0]))):
-        if not (yield from c.facts()).workers:
+
+    # It was queued behind older labels, which it must not overtake. A worker takes them in order.
+    (entry_id,) = result
+    while (yield from c.call(("XRANGE", c.keys.labels, entry_id, entry_id))):
+        facts = yield from c.facts()
+        if not facts.workers:
             return None
         yield 0.005
     is_early = yield from c.call(("HEXISTS", c.keys.key("early"), id))
-    return None if is_early else (yield from c.facts()).last
+    if is_early:
+        return None
+    facts = yield from c.facts()
+    return facts.last

@@ -5,14 +5,16 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.learning import wait
+from streamnb.client.reports import DeadLetter, SnapshotReport, Status
 from streamnb.errors import InvalidConfig, InvalidSnapshot, NoWorker, RequestFailed
 from streamnb.model.values import shown
 from streamnb.wire import parts
 from streamnb.wire.encoding import encode, paired
+from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import KEY_NAMES, START, position_of
 from streamnb.wire.scripts import portions
 
@@ -33,13 +35,16 @@ _COUNTS = (
 
 
 def _nothing_yet() -> dict[str, Any]:
-    numbers = dict.fromkeys((*_COUNTS, "consumed", "model_bytes"), 0)
-    tables: Any = {
-        name: {} for name in ("class_counts", "features", "overflow", "left_out", "refusals")
-    }
+    """The summary of a model that no worker has created."""
     return {
-        **numbers,
-        **tables,
+        **dict.fromkeys(_COUNTS, 0),
+        "consumed": 0,
+        "model_bytes": 0,
+        "class_counts": {},
+        "features": {},
+        "overflow": {},
+        "left_out": {},
+        "refusals": {},
         "metrics": None,
         "config": None,
         "position": START,
@@ -52,24 +57,52 @@ def _nothing_yet() -> dict[str, Any]:
 def _summary(c: Conversation) -> Steps[dict[str, Any]]:
     """A live worker's figures, or else those of the newest checkpoint."""
     facts = yield from c.facts()
-    for after, patience in ((facts.last, 0.5), (None, 1.0)) if facts.workers else ():
-        try:
-            return dict((yield from c.ask("status", after, patience)))
-        except RequestFailed:
-            continue  # It has a backlog, so take what it has.
-        except NoWorker:
-            break
-    return _nothing_yet() | dict(
-        json.loads((yield from c.call(("HGET", c.keys.meta, "summary"))) or "{}")
-    )
+    if facts.workers:
+        for after, patience in ((facts.last, 0.5), (None, 1.0)):
+            try:
+                summary: dict[str, Any] = yield from c.ask("status", after, patience)
+                return summary
+            except RequestFailed:
+                continue  # It has a backlog, so take what it has.
+            except NoWorker:
+                break
+    stored = yield from c.call(("HGET", c.keys.meta, "summary"))
+    return _nothing_yet() | dict(json.loads(stored or "{}"))
 
 
-def status(c: Conversation) -> Steps[dict[str, Any]]:
-    """The model's counts, metrics and health, as `streamnb status --json` prints them."""
-    summary, keys = (yield from _summary(c)), c.keys
-    facts = yield from c.facts(summary["position"], summary["consumed"])
-    dead, unsettled, early = yield [
-        *(("XLEN", stream) for stream in (keys.dead, keys.labels)),
+def _unread_entries(facts: RedisFacts, consumed: int) -> int:
+    if facts.verdict == "replaced":  # What was consumed belonged to an earlier stream.
+        return facts.added
+    return max(facts.added - consumed, 0)
+
+
+def _lag_seconds(facts: RedisFacts) -> float:
+    """The age of the first unread entry, whose id starts with its time."""
+    if not facts.following:
+        return 0.0
+    added_at, _ = position_of(facts.following)
+    return max(facts.now - added_at, 0) / 1000
+
+
+def status(c: Conversation) -> Steps[Status]:
+    """Read the model's counts, metrics and health, as `streamnb status --json` prints them.
+
+    Without a live worker, the counts and metrics are those of the newest checkpoint.
+
+    Returns
+    -------
+    Status
+        A dict with `learned`, `metrics`, `backlog`, `workers` and more.
+        `streamnb.client.reports.Status` lists its keys.
+    """
+    keys = c.keys
+    summary = yield from _summary(c)
+    consumed = summary.pop("consumed")
+    del summary["refusals"]
+    facts = yield from c.facts(summary["position"], consumed)
+    dead, queued_labels, early_labels = yield [
+        ("XLEN", keys.dead),
+        ("XLEN", keys.labels),
         ("ZCARD", keys.key("early_since")),
     ]
     checkpoint = {
@@ -77,31 +110,45 @@ def status(c: Conversation) -> Steps[dict[str, Any]]:
         "age_seconds": facts.checkpoint_age,
         "bytes": facts.number("size"),
     }
-    consumed = summary.pop("consumed")
-    del summary["refusals"]
-    behind = facts.added - (0 if facts.verdict == "replaced" else min(consumed, facts.added))
-    lag = max(facts.now - position_of(facts.following)[0], 0) if facts.following else 0
-    return {
+    workers = sorted(facts.workers.items())
+    report = {
         "model": keys.model,
         **summary,
-        "backlog": behind + unsettled,
-        "lag_seconds": lag / 1000,
-        "workers": [
-            {"name": name, "troubles": {}, **each} for name, each in sorted(facts.workers.items())
-        ],
+        "backlog": _unread_entries(facts, consumed) + queued_labels,
+        "lag_seconds": _lag_seconds(facts),
+        "workers": [{"name": name, "troubles": {}, **each} for name, each in workers],
         "checkpoint": checkpoint if facts.origin else None,
         "dead_letters": dead,
         "dead_letters_dropped": facts.number("dead_dropped"),
         "waiting_predictions": facts.waiting,
         "prediction_bytes": max(facts.number("remembered"), 0),
         "predictions_dropped": facts.number("predictions_dropped"),
-        "waiting_labels": early,
+        "waiting_labels": early_labels,
         "expired": facts.number("expired"),
     }
+    return cast(Status, report)
 
 
 def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
-    """The bytes of `snapshot`, which are a file that `NaiveBayes.load` opens."""
+    """Fetch the served model, or an earlier one, without loading it.
+
+    Parameters
+    ----------
+    id
+        One of the ids that `snapshots` lists. By default, the live model with all that was sent.
+
+    Returns
+    -------
+    bytes
+        The contents of a file that `NaiveBayes.load` opens.
+
+    Raises
+    ------
+    InvalidSnapshot
+        If there is no snapshot of that id, or it is damaged.
+    NoWorker
+        If the newest checkpoint lacks something that was sent, and no worker makes another.
+    """
     if id is not None:
         data = yield from parts.fetch(c.keys, ("HGET", c.keys.key("snapshots"), id))
         if data is None:
@@ -110,7 +157,8 @@ def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
             )
         return bytes(data)
     facts = yield from c.facts()
-    if not facts.following and facts.origin:
+    is_checkpoint_current = facts.origin and not facts.following
+    if is_checkpoint_current:
         with contextlib.suppress(InvalidSnapshot):
             return (yield from _checkpoint(c))
     yield from wait(c, facts.last)
@@ -119,9 +167,11 @@ def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
 
 
 def _checkpoint(c: Conversation) -> Steps[bytes]:
+    """The newest checkpoint. If it is damaged, tell the workers, who then write another."""
     from streamnb.model.container import unpack
 
-    data = bytes((yield from parts.fetch(c.keys, ("GET", c.keys.key("snapshot")))) or b"")
+    stored = yield from parts.fetch(c.keys, ("GET", c.keys.key("snapshot")))
+    data = bytes(stored or b"")
     try:
         unpack(data)
     except InvalidSnapshot:
@@ -131,43 +181,92 @@ def _checkpoint(c: Conversation) -> Steps[bytes]:
 
 
 def snapshot(c: Conversation, id: str | None = None) -> Steps["NaiveBayes"]:
-    """The live model with all that was sent so far, or a snapshot from its history."""
+    """Fetch the served model, or an earlier one, as a model in this process.
+
+    Parameters
+    ----------
+    id
+        One of the ids that `snapshots` lists. By default, the live model with all that was sent.
+
+    Returns
+    -------
+    NaiveBayes
+        A copy, which does not follow the log.
+
+    Raises
+    ------
+    InvalidSnapshot
+        If there is no snapshot of that id, or it is damaged.
+    NoWorker
+        If the newest checkpoint lacks something that was sent, and no worker makes another.
+    """
     from streamnb.model.classifier import NaiveBayes
 
-    return NaiveBayes.from_bytes((yield from snapshot_bytes(c, id)))
+    data = yield from snapshot_bytes(c, id)
+    return NaiveBayes.from_bytes(data)
 
 
-def snapshots(c: Conversation) -> Steps[list[dict[str, Any]]]:
-    """The history, newest first."""
-    times = paired((yield from c.call(("ZREVRANGE", c.keys.key("history"), 0, -1, "WITHSCORES"))))
+def snapshots(c: Conversation) -> Steps[list[SnapshotReport]]:
+    """List the earlier models that Redis keeps.
+
+    Returns
+    -------
+    list of SnapshotReport
+        Newest first, each a dict of `id`, `time`, `reason`, `learned` and `bytes`.
+    """
+    history = yield from c.call(("ZREVRANGE", c.keys.key("history"), 0, -1, "WITHSCORES"))
+    times = paired(history)
     if not times:
         return []
-    abouts = yield from c.call(
-        ("HMGET", c.keys.key("snapshots"), *(id + b":about" for id in times))
-    )
-    found = zip(times.items(), abouts, strict=True)
-    return [
-        {"id": id.decode(), "time": float(ms) / 1000, **json.loads(about)}
-        for (id, ms), about in found
-        if about
-    ]
+    fields = [id + b":about" for id in times]
+    descriptions = yield from c.call(("HMGET", c.keys.key("snapshots"), *fields))
+    reports = []
+    for (id, milliseconds), description in zip(times.items(), descriptions, strict=True):
+        if description:  # Or it was dropped between the two reads.
+            report = {"id": id.decode(), "time": float(milliseconds) / 1000}
+            reports.append(cast(SnapshotReport, report | json.loads(description)))
+    return reports
 
 
 def change(c: Conversation, field: str, value: bytes, *more: str) -> Steps[str]:
     """Append a change. If a worker is alive, wait for it, and raise if it is refused."""
-    position: str = (yield from c.run("change", field, value, *c.stamp(), *more)).decode()
-    if (yield from c.facts()).workers:
-        try:
-            yield from wait(c, position)
-        except NoWorker:
-            return position
-        if reason := (yield from c.ask("status", position))["refusals"].get(position):
-            raise (InvalidSnapshot if field == "restore" else InvalidConfig)(reason)
+    entry_id = yield from c.run("change", field, value, *c.stamp(), *more)
+    position: str = entry_id.decode()
+    facts = yield from c.facts()
+    if not facts.workers:
+        return position
+    try:
+        yield from wait(c, position)
+    except NoWorker:
+        return position
+    summary = yield from c.ask("status", position)
+    reason = summary["refusals"].get(position)
+    if reason:
+        kind = InvalidSnapshot if field == "restore" else InvalidConfig
+        raise kind(reason)
     return position
 
 
 def restore(c: Conversation, source: "NaiveBayes | bytes | str | os.PathLike[str]") -> Steps[str]:
-    """Replace the live model with a model or a snapshot file. The old one goes to the history."""
+    """Replace the live model and its settings. The old model goes to the history.
+
+    Parameters
+    ----------
+    source
+        A model, a snapshot's bytes, or the path of a snapshot file.
+
+    Returns
+    -------
+    str
+        The change's position in the log. If a worker is alive, it has made the change.
+
+    Raises
+    ------
+    InvalidSnapshot
+        If it is damaged or too large, or a worker refuses it.
+    OSError
+        If the file cannot be read.
+    """
     from streamnb.config import MAX_MODEL_BYTES
     from streamnb.model.container import unpack
 
@@ -176,14 +275,33 @@ def restore(c: Conversation, source: "NaiveBayes | bytes | str | os.PathLike[str
     data = source if isinstance(source, bytes) else source.to_bytes()
     if len(data) > MAX_MODEL_BYTES + 2**26:
         raise InvalidSnapshot(f"the snapshot's {len(data):,} bytes are more than a worker serves")
-    unpack(data)
-    return (yield from change(c, "restore", (yield from parts.store(c.keys, [data], "restore"))))
+    unpack(data)  # Raises for a damaged file, before anything is sent.
+    stored = yield from parts.store(c.keys, [data], "restore")
+    return (yield from change(c, "restore", stored))
 
 
 def configure(
     c: Conversation, config: "ModelConfig | Mapping[str, Any]", *, drop: Iterable[str] = ()
 ) -> Steps[str]:
-    """Replace the model's settings. Only features in `drop` may lose their statistics by it."""
+    """Replace the model's settings, and keep what it has learned.
+
+    Parameters
+    ----------
+    config
+        The settings, as in `model.toml`. Those left out go back to their defaults.
+    drop
+        The features that may lose their statistics by the change.
+
+    Returns
+    -------
+    str
+        The change's position in the log. If a worker is alive, it has made the change.
+
+    Raises
+    ------
+    InvalidConfig
+        If a setting is wrong, or a worker finds that it does not fit the model.
+    """
     from streamnb.config import ModelConfig
 
     request = {"config": ModelConfig.checked(config).model_dump(), "drop": list(drop)}
@@ -191,47 +309,120 @@ def configure(
 
 
 def relabel(c: Conversation, changes: Mapping[Any, Any]) -> Steps[str]:
-    """Rename, merge or with None retire classes. The old model goes to the history."""
+    """Rename, merge or retire classes. The old model goes to the history.
+
+    Parameters
+    ----------
+    changes
+        Each old label's new one. Classes that get the same label merge, and None retires a class.
+
+    Returns
+    -------
+    str
+        The change's position in the log. If a worker is alive, it has made the change.
+
+    Raises
+    ------
+    InvalidConfig
+        If the changes are malformed, or a worker refuses them.
+    """
     from streamnb.model.options import checked_renames
 
     return (yield from change(c, "relabel", encode(checked_renames(changes))))
 
 
 def reset(c: Conversation) -> Steps[str]:
-    """Forget everything learned but keep the settings. The old model goes to the history."""
+    """Forget everything learned but keep the settings. The old model goes to the history.
+
+    Returns
+    -------
+    str
+        The change's position in the log. If a worker is alive, it has made the change.
+    """
     return (yield from change(c, "reset", b""))
 
 
 def delete(c: Conversation) -> Steps[bool]:
-    """Remove the model and everything about it from Redis. False if there was nothing."""
-    return bool((yield from c.run("delete", *KEY_NAMES, more_keys=KEY_NAMES)))
+    """Remove the model from Redis, with its log, history and remembered predictions.
+
+    Returns
+    -------
+    bool
+        False if there was nothing to remove.
+    """
+    removed = yield from c.run("delete", *KEY_NAMES, more_keys=KEY_NAMES)
+    return bool(removed)
 
 
-def dead_letters(c: Conversation, limit: int = 100) -> Steps[list[dict[str, str]]]:
-    """The newest refused entries, each with its `id`, `source`, `reason`, `kind` and `data`."""
-    letters = []
-    found = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", limit))
-    for id, (kind, data, _, reason, _, source) in found:
-        data = f"({len(data):,} bytes)".encode() if kind == b"arrow" else data
-        texts = (value.decode(errors="replace") for value in (id, source, reason, kind, data))
-        letters.append(dict(zip(("id", "source", "reason", "kind", "data"), texts, strict=True)))
-    return letters
+def dead_letters(c: Conversation, limit: int = 100) -> Steps[list[DeadLetter]]:
+    """Read the entries that workers refused.
+
+    Parameters
+    ----------
+    limit
+        The most entries to give.
+
+    Returns
+    -------
+    list of DeadLetter
+        Newest first, each a dict of `id`, `source`, `reason`, `kind` and `data`.
+    """
+    entries = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", limit))
+    return [_dead_letter(id, fields) for id, fields in entries]
+
+
+def _dead_letter(id: bytes, fields: list[bytes]) -> DeadLetter:
+    kind, data, _, reason, _, source = fields
+    if kind == b"arrow":
+        data = f"({len(data):,} bytes)".encode()
+    return {
+        "id": id.decode(),
+        "source": source.decode(errors="replace"),
+        "reason": reason.decode(errors="replace"),
+        "kind": kind.decode(errors="replace"),
+        "data": data.decode(errors="replace"),
+    }
 
 
 def retry_dead(c: Conversation, ids: Iterable[str] | None = None) -> Steps[int]:
-    """Send dead letters through again, by default all, and give how many went."""
-    if ids is not None:
-        checked = [f"{ms}-{sequence}" for ms, sequence in map(position_of, ids)]
-        moved = 0
-        for some in portions([id] for id in checked):
-            moved += yield from c.run("retry", *some)
-        return moved
-    # Only up to the present end, as letters that fail again come back.
-    newest = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", 1))
-    moved, start = 0, b"-"
-    while newest and (
-        page := (yield from c.call(("XRANGE", c.keys.dead, start, newest[0][0], "COUNT", 200)))
-    ):
-        moved += yield from c.run("retry", *(id for id, _ in page))
-        start = b"(" + page[-1][0]
+    """Send dead letters through again, as after a change of settings that lets them in.
+
+    Parameters
+    ----------
+    ids
+        The ids that `dead_letters` gave. By default, all.
+
+    Returns
+    -------
+    int
+        How many were sent. Those that are refused again become new dead letters.
+
+    Raises
+    ------
+    InvalidRow
+        If one of the ids is not a log position.
+    """
+    if ids is None:
+        return (yield from _retry_all(c))
+    checked = [f"{milliseconds}-{sequence}" for milliseconds, sequence in map(position_of, ids)]
+    moved = 0
+    for some in portions([id] for id in checked):
+        moved += yield from c.run("retry", *some)
     return moved
+
+
+def _retry_all(c: Conversation) -> Steps[int]:
+    """Only up to the present end, as letters that fail again come back."""
+    newest = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", 1))
+    if not newest:
+        return 0
+    end, _ = newest[0]
+    start = b"-"
+    moved = 0
+    while True:
+        page = yield from c.call(("XRANGE", c.keys.dead, start, end, "COUNT", 200))
+        if not page:
+            return moved
+        ids = [id for id, _ in page]
+        moved += yield from c.run("retry", *ids)
+        start = b"(" + ids[-1]

@@ -15,7 +15,8 @@ from streamnb.files.dataset import Dataset
 
 _ROWS = 16
 _FEWEST_DISTINCT = 3  # Fewer may well meet again by chance.
-_WIDTH = 4
+_CHECKSUM_BYTES = 4
+_END_BYTES = _ROWS * _CHECKSUM_BYTES
 
 
 def _checksums(chunk: Chunk) -> bytes:
@@ -24,23 +25,36 @@ def _checksums(chunk: Chunk) -> bytes:
 
 
 class Ends:
+    """The checksums of a file's first rows, and of the last that have been read."""
+
     def __init__(self) -> None:
-        self.first = self.last = b""
+        self.first = b""
+        self.last = b""
 
     def note(self, chunk: Chunk) -> None:
-        if len(self.first) < _ROWS * _WIDTH:
-            self.first = (self.first + _checksums(chunk.cut(0, _ROWS)))[: _ROWS * _WIDTH]
-        self.last = (self.last + _checksums(chunk.cut(-_ROWS)))[-_ROWS * _WIDTH :]
+        """Take in the file's next rows."""
+        if len(self.first) < _END_BYTES:
+            self.first = (self.first + _checksums(chunk.cut(0, _ROWS)))[:_END_BYTES]
+        self.last = (self.last + _checksums(chunk.cut(-_ROWS)))[-_END_BYTES:]
 
 
 def refuse_overlap(dataset: Dataset, ends: Iterable[bytes]) -> None:
-    ends = [end for end in set(ends) if len(set(np.frombuffer(end, "<u4"))) >= _FEWEST_DISTINCT]
-    starts = np.array([np.frombuffer(end, "<u4")[0] for end in ends], "<u4")
-    seen, lines = b"", list[int]()
-    for chunk in dataset if ends else ():
-        seen, lines = seen[-_ROWS * _WIDTH :] + _checksums(chunk), [*lines[-_ROWS:], *chunk.lines]
-        for row in np.flatnonzero(np.isin(np.frombuffer(seen, "<u4"), starts)).tolist():
-            if seen.startswith(tuple(ends), row * _WIDTH):
+    """Raise `InvalidFile` if the rows of any of these ends come, in order, anywhere in the file."""
+    telling_ends = tuple(
+        end for end in set(ends) if len(set(np.frombuffer(end, "<u4"))) >= _FEWEST_DISTINCT
+    )
+    if not telling_ends:
+        return
+    first_checksums = np.array([np.frombuffer(end, "<u4")[0] for end in telling_ends], "<u4")
+    window = b""
+    lines: list[int] = []
+    for chunk in dataset:
+        # The last rows of the chunk before stay, as an end may lie across two chunks.
+        window = window[-_END_BYTES:] + _checksums(chunk)
+        lines = [*lines[-_ROWS:], *chunk.lines]
+        may_start_an_end = np.isin(np.frombuffer(window, "<u4"), first_checksums)
+        for row in np.flatnonzero(may_start_an_end).tolist():
+            if window.startswith(telling_ends, row * _CHECKSUM_BYTES):
                 raise InvalidFile(
                     f"{dataset.name}: line {lines[row]} and those after it were fed before, from"
                     " another file; feed only the new rows, or all of them with --again"

@@ -1,6 +1,5 @@
 """What a request's reply is."""
 
-import heapq
 from typing import Any
 
 from streamnb.errors import InvalidRow
@@ -11,6 +10,7 @@ from streamnb.wire.arrow import read_table
 from streamnb.wire.batches import read_lines
 from streamnb.wire.encoding import Fields, encode, paired
 from streamnb.wire.messages import TOKEN, Request, read_row
+from streamnb.wire.top import likeliest
 
 MOST_BYTES = 4 * 2**20
 """Of a batch's probabilities, and of the replies that wait to be sent together."""
@@ -38,10 +38,12 @@ def position_reply(state: State, event: bytes | None = None) -> bytes:
 
 def with_top(reply: dict[str, Any], top: int) -> dict[str, Any]:
     """With only the likeliest classes, in order."""
-    pairs = list(reply["proba"].items())
-    order = heapq.nlargest(top, range(len(pairs)), key=lambda i: pairs[i][1])
-    labels = {"labels": [reply["labels"][i] for i in order]} if "labels" in reply else {}
-    return reply | {"proba": dict(pairs[i] for i in order)} | labels
+    proba = likeliest(reply["proba"], top)
+    shortened = reply | {"proba": proba}
+    if "labels" in reply:
+        label_of = dict(zip(reply["proba"], reply["labels"], strict=False))
+        shortened["labels"] = [label_of[name] for name in proba]
+    return shortened
 
 
 def rows_asked(state: State, fields: Fields) -> Any:

@@ -20,9 +20,11 @@ _UNSENDABLE = [0.5]
 
 
 def _builtin(value: Any) -> Any:
+    """What msgspec should encode in place of a type that it does not know."""
     if hasattr(value, "items"):
         return dict(value.items())
-    if (simpler := plain(value)) is value:
+    simpler = plain(value)
+    if simpler is value:
         raise TypeError(f"{shown(value)} is not a string, a number or a boolean")
     return simpler
 
@@ -43,9 +45,10 @@ def sendable(row: Any, depth: int = 0) -> Any:
             for key, each in row.items()
         }
     pairs = list(row.items())
-    sent = {
-        key if key == "" else feature_name(key): _sendable_value(each, depth) for key, each in pairs
-    }
+    sent = {}
+    for key, each in pairs:
+        name = key if key == "" else feature_name(key)
+        sent[name] = _sendable_value(each, depth)
     if len(sent) != len(pairs):
         raise InvalidRow(f"two keys of {shown([key for key, _ in pairs])} name the same feature")
     return sent
@@ -71,7 +74,8 @@ def dumps(message: Mapping[str, Any]) -> bytes:
         data = encode(message)
         if b"null" in data:
             builtins = msgspec.to_builtins(message, enc_hook=_builtin, str_keys=True)
-            if "Infinity" in (exact := json.dumps(builtins)):
+            exact = json.dumps(builtins)
+            if "Infinity" in exact:
                 return exact.encode()
     except (TypeError, ValueError, RecursionError, OverflowError) as error:
         raise InvalidRow(f"the row cannot be sent as JSON: {error}") from None
@@ -79,7 +83,7 @@ def dumps(message: Mapping[str, Any]) -> bytes:
 
 
 def loads(data: bytes) -> Any:
-    """What `dumps` wrote."""
+    """Read what `dumps` wrote."""
     try:
         return msgspec.json.decode(data)
     except ValueError:  # Slower, but it reads an infinity.
@@ -87,10 +91,12 @@ def loads(data: bytes) -> Any:
 
 
 def within(data: bytes, limit: int, name: str) -> bytes:
+    """The data, unless it is longer than the limit of this name: that raises `InvalidRow`."""
     if len(data) > limit:
         raise InvalidRow(f"its {len(data):,} bytes are past limits.{name} ({limit:,})")
     return data
 
 
 def paired(flat: list[Any]) -> dict[bytes, Any]:
+    """Redis's list of names and values in turn, as a dict."""
     return dict(zip(flat[::2], flat[1::2], strict=True))

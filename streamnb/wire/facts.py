@@ -14,8 +14,12 @@ REST_SECONDS = 60.0
 
 Verdict = Literal["intact", "trimmed", "replaced", "diverged"]
 
+_DEAD_SECONDS = 30
+
 
 class RedisFacts:
+    """The log, the newest checkpoint and the workers' reports, all read in one atomic step."""
+
     def __init__(self, reply: list[Any]) -> None:
         now, meta, workers, deleted, verdict, added, length, last, following, archived, waiting = (
             reply
@@ -30,29 +34,45 @@ class RedisFacts:
         }
         self.roster: Collection[str] = ()
         """Workers of many models that are alive. Their reports of a resting model grow old."""
-        self.deleted, self.archived = int(deleted), int(archived)
+        self.deleted = int(deleted)
+        """When a model of this name was last deleted, or 0."""
+        self.archived = int(archived)
+        """When the newest snapshot of the history was kept, or 0."""
         self.verdict: Verdict = verdict.decode()
         """What became of the log at the cursor that was asked about."""
         self.waiting: int = waiting
         """Predictions without a label."""
         self.added: int = added
+        """Entries that the log has ever had."""
         self.removed: int = added - length
         self.last: str = last.decode()
+        """The position of the log's end."""
         self.following: str = following.decode()
         """The entry after that cursor, or ""."""
-        self.lineage, self.position = self.text("lineage"), self.text("position") or START
+
+        # These describe the newest checkpoint. Without one, `origin` is 0.
+        self.lineage = self.text("lineage")
+        self.position = self.text("position") or START
         self.damaged = bool(self.number("damaged"))
-        self.origin, self.consumed = self.number("origin"), self.number("consumed")
+        self.origin = self.number("origin")
+        self.consumed = self.number("consumed")
 
     def text(self, name: str) -> str:
+        """A field of the model's `meta` hash, or ""."""
         return str(self._meta.get(name.encode(), b"").decode())
 
     def number(self, name: str) -> int:
+        """A field of the model's `meta` hash, or 0."""
         return int(self.text(name) or 0)
 
     def missing_after(self, consumed: int) -> int:
         """Entries that were removed unread. Holes in mid-log can only be counted at its end."""
-        reached = self.removed if self.verdict == "trimmed" else 0 if self.following else self.added
+        if self.verdict == "trimmed":
+            reached = self.removed
+        elif self.following:
+            reached = 0
+        else:
+            reached = self.added
         return max(reached - consumed, 0)
 
     @property
@@ -67,18 +87,22 @@ class RedisFacts:
 
     @property
     def needs_roster(self) -> bool:
-        return any(
-            self.reports[name].get("on_roster") for name in self.reports.keys() - self.workers
-        )
+        """Whether a worker that looks gone may only be resting, which the roster would tell."""
+        silent = self.reports.keys() - self.workers
+        return any(self.reports[name].get("on_roster") for name in silent)
 
     def dead_workers(self) -> list[str]:
-        return [
-            name
-            for name, report in self.reports.items()
-            if self.now - report["seen"]
-            > 1000 * (30 + 2 * REST_SECONDS * report.get("on_roster", 0))
-        ]
+        """The workers that have been silent for so long that their reports can be removed."""
+        dead = []
+        for name, report in self.reports.items():
+            allowed_seconds: float = _DEAD_SECONDS
+            if report.get("on_roster"):
+                allowed_seconds += 2 * REST_SECONDS
+            if self.now - report["seen"] > 1000 * allowed_seconds:
+                dead.append(name)
+        return dead
 
     @property
     def checkpoint_age(self) -> float:
+        """Seconds since the newest checkpoint was stored."""
         return (self.now - self.number("time")) / 1000

@@ -26,10 +26,12 @@ _POSITION = re.compile(r"([0-9]{1,20})-([0-9]{1,20})")
 
 
 def is_model_name(name: Any) -> bool:
+    """Whether a model may have this name."""
     return isinstance(name, str) and bool(_NAME.fullmatch(name))
 
 
 def is_pattern(name: str) -> bool:
+    """Whether a name has wildcards, and so stands for many models."""
     return any(sign in name for sign in "*?[")
 
 
@@ -42,12 +44,18 @@ class Keys:
                 f"the model name {shown(model)} must be 1 to 100 letters, digits or any of _.:-"
             )
         self.model = model
-        self.slot = binascii.crc_hqx(model.encode(), 0) % 16384
+        self.slot = binascii.crc_hqx(model.encode(), 0) % 16384  # As Redis Cluster does it.
         self.prefix = f"snb:{{{model}}}:"
-        self.events, self.requests, self.labels, self.dead = map(self.key, KEY_NAMES[:4])
-        self.meta, self.replies = self.key("meta"), self.key("replies:")
+        self.events = self.key("events")
+        self.requests = self.key("requests")
+        self.labels = self.key("labels")
+        self.dead = self.key("dead")
+        self.meta = self.key("meta")
+        self.replies = self.key("replies:")
+        """With a request's token after it, the list that gets the reply."""
 
     def key(self, name: str) -> str:
+        """The full name of one of the model's keys."""
         return self.prefix + name
 
 
@@ -58,6 +66,7 @@ ROSTER = Keys("*", is_model=False)
 def position_of(value: Any) -> Position:
     """A stream id in a form that compares: as text, "5-9" would follow "5-10"."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
-    if not isinstance(text, str) or not (match := _POSITION.fullmatch(text)):
+    match = _POSITION.fullmatch(text) if isinstance(text, str) else None
+    if not match:
         raise InvalidRow(f"{shown(text)} is not a log position such as '1798761600000-0'")
     return int(match[1]), int(match[2])

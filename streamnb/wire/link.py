@@ -1,12 +1,11 @@
-"""Connections to Redis. redis-py opens them; commands and replies go through hiredis raw.
+"""Sending commands to whichever node holds a model, and waiting for the replies.
 
-That skips redis-py's retries, which repeat commands, and its reply parsing, which costs more than
-the server does. It also lets a worker wait on several blocked reads at once.
+This uses redis-py's connections but not its client, which repeats commands when it retries, and
+takes longer to reshape a reply than the server takes to make it.
 """
 
 import contextlib
 import socket
-import ssl
 import time
 from collections.abc import Generator, Sequence
 from typing import Any, TypeVar, cast
@@ -14,9 +13,9 @@ from typing import Any, TypeVar, cast
 import hiredis
 import redis
 
-from streamnb.errors import RedisRefused
+from streamnb.errors import RedisRefused, RedisUnavailable
 from streamnb.wire.address import Address
-from streamnb.wire.replies import INCOMPLETE, Replies, broken, is_error
+from streamnb.wire.replies import CONNECTION_ERRORS, Diagnosis, error_reply, is_error, is_farewell
 from streamnb.wire.url import Node
 
 T = TypeVar("T")
@@ -24,157 +23,178 @@ Command = tuple[str | bytes | int | float, ...]
 
 REPLY_SECONDS = 10.0
 
-_CHUNK = 2**20
+_WRITE_BYTES = 2**20
 _IDLE_SECONDS = 0.9  # Redis's `timeout` closes connections after a second at the soonest.
 
 
 def packed(commands: Sequence[Command]) -> bytes:
+    """The commands in Redis's protocol, ready for one write."""
     return b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
 
 
+def _writes(data: bytes) -> Sequence[bytes | memoryview]:
+    """The timeout is for each write, so a large command is cut up to survive a slow network."""
+    if len(data) <= _WRITE_BYTES:
+        return [data]
+    view = memoryview(data)
+    return [view[start : start + _WRITE_BYTES] for start in range(0, len(data), _WRITE_BYTES)]
+
+
 class Connection:
-    """To one node. Any error of its socket closes it for good."""
+    """An open connection to one node. Any failure closes it for good."""
 
     def __init__(self, address: Address, node: Node) -> None:
-        self.address, self.node, self.replies = address, node, Replies(address, node)
+        self.address = address
+        self.node = node
+        self.diagnosis = Diagnosis(address, node)
         self._opened = address.connection(redis.connection, node)
         try:
             self._opened.connect()
         except (redis.RedisError, OSError) as error:
             raise address.failure(error) from None
+        # Our one use of something private. redis-py has no public way to interrupt a read from
+        # another thread, as `sever` must, or to wait on many connections, as a worker must.
         self.socket = cast(socket.socket, self._opened._sock)
-        self._buffer = memoryview(bytearray(2**16))
-        self._is_open, self._patience, self._used = True, -1.0, time.monotonic()
+        self._is_open = True
+        self._patience = -1.0
+        self._used_at = time.monotonic()
         address.watch(self)
 
     def is_usable(self) -> bool:
-        """Only while no reply is due."""
-        if self._is_open and time.monotonic() - self._used > _IDLE_SECONDS:
-            self._wait_at_most(0.0)
+        """Whether neither side has closed it. Ask only while no reply is due."""
+        if self._is_open and time.monotonic() - self._used_at > _IDLE_SECONDS:
             try:
-                self.socket.recv(1)
-            except (BlockingIOError, ssl.SSLWantReadError):
-                return True
-            except OSError:
-                pass
-            return False
+                return not self._opened.can_read(timeout=0)  # Only its end can be there to read.
+            except CONNECTION_ERRORS:
+                return False
         return self._is_open
 
     def sever(self) -> None:
+        """From any thread, make whoever waits on the connection get an error."""
         self._is_open = False
         with contextlib.suppress(OSError):
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)  # TLS's own is not thread-safe.
 
     def close(self) -> None:
+        """Hang up. Doing so twice is harmless."""
         self._is_open = False
         self.address.unwatch(self)
         with contextlib.suppress(redis.RedisError, OSError):
             self._opened.disconnect()
 
-    def _wait_at_most(self, seconds: float) -> None:
-        if seconds != self._patience:
-            self.socket.settimeout(seconds)
-            self._patience = seconds
-
-    def _broken(self, error: OSError) -> Exception:
+    def broken(self, error: Exception) -> RedisUnavailable:
+        """Close after a failure, and give the error to raise."""
         self.close()
-        if isinstance(error, TimeoutError):
-            self.address.suspect(self.node)
-        return broken(self.address, error, self.replies.is_first)
+        return self.diagnosis.broken(error)
 
     def send(self, commands: Sequence[Command], patience: float = REPLY_SECONDS) -> None:
-        data, self._used = memoryview(packed(commands)), time.monotonic()
+        """Write the commands. From now on a write or a read may take `patience` seconds."""
+        writes = _writes(packed(commands))
+        self._used_at = time.monotonic()
         try:
-            self._wait_at_most(patience)
-            for start in range(0, len(data), _CHUNK):  # The timeout is per call.
-                self.socket.sendall(data[start : start + _CHUNK])
-        except OSError as error:
-            raise self._broken(error) from None
-
-    def receive(self) -> list[Any]:
-        """The replies that are whole once what has arrived is taken in. Waits if nothing has."""
-        try:
-            size = self.socket.recv_into(self._buffer)
-            self.replies.feed(self._buffer[:size])
-            if size == len(self._buffer) < _CHUNK:
-                self._buffer = memoryview(bytearray(_CHUNK))
-            found = []
-            while (reply := self.replies.poll()) is not INCOMPLETE:
-                found.append(reply)
-        except OSError as error:
-            raise self._broken(error) from None
-        return found
+            if not self._is_open:  # redis-py would reconnect, perhaps to a replaced primary.
+                raise BrokenPipeError("it was closed")
+            if patience != self._patience:
+                self._opened.update_current_socket_timeout(patience)
+                self._patience = patience
+            self._opened.send_packed_command(writes, check_health=False)
+        except CONNECTION_ERRORS as error:
+            raise self.broken(error) from None
 
     def exchange(self, commands: Sequence[Command], patience: float) -> list[Any]:
+        """Send the commands and give their replies, among which may be errors."""
+        replies = []
         try:
             self.send(commands, patience)
-            replies = self.receive()
-            while len(replies) < len(commands) and not (replies and _is_farewell(replies[0])):
-                replies += self.receive()
-        except BaseException:
+            for _ in commands:
+                try:
+                    replies.append(self._opened.read_response(disconnect_on_error=False))
+                except redis.RedisError as error:
+                    replies.append(error_reply(error))
+                    if is_farewell(replies[0]):
+                        self.close()
+                        break
+                self.diagnosis.has_heard = True
+        except BaseException as error:
             self.close()  # Or the next caller would get this one's replies.
+            is_explained = isinstance(error, RedisUnavailable)
+            if isinstance(error, CONNECTION_ERRORS) and not is_explained:
+                raise self.diagnosis.broken(error) from None
             raise
-        if _is_farewell(replies[0]):
-            self.close()
         return replies
-
-
-def _is_farewell(reply: Any) -> bool:
-    return is_error(reply) and "max number of clients" in str(reply)
 
 
 Pool = dict[Node, Connection]
 
 
 class Link:
-    """The way to one Cluster slot, wherever it is. Links of one thread may share a pool."""
+    """The way to one Cluster slot, wherever it is. Links of one thread may share a pool.
+
+    It connects when first used, and again after a failure, but never repeats a command.
+    """
 
     def __init__(self, address: Address, slot: int = 0, pool: Pool | None = None) -> None:
-        self.address, self._slot, self._pool = address, slot, {} if pool is None else pool
+        self.address = address
+        self._slot = slot
+        self._pool = {} if pool is None else pool
         self._connection: Connection | None = None
-        self._changes = -1
+        self._changes_seen = -1
 
     def aim(self, slot: int) -> None:
+        """Send the following commands to this slot's node."""
         if slot != self._slot:
-            self._slot, self._connection = slot, None
+            self._slot = slot
+            self._connection = None
 
     def connect(self) -> Connection:
-        found = self._connection
-        if found and self._changes == self.address.changes and found.is_usable():
-            return found
-        self._changes, failure = self.address.changes, None
+        """A usable connection to the slot's node, or else to one that can redirect there."""
+        last = self._connection
+        may_have_moved = self._changes_seen != self.address.changes
+        if last and not may_have_moved and last.is_usable():
+            return last
+        self._changes_seen = self.address.changes
+        failure = None
         for node in self.address.candidates(self._slot):
-            if (found := self._pool.get(node)) and not found.is_usable():
-                self._pool.pop(node).close()
             try:
-                self._connection = self._pool[node] = self._pool.get(node) or Connection(
-                    self.address, node
-                )
+                self._connection = self._pooled(node)
                 return self._connection
             except (RedisRefused, ConnectionError) as error:
                 failure = error
         raise failure or AssertionError
 
+    def _pooled(self, node: Node) -> Connection:
+        if node in self._pool and not self._pool[node].is_usable():
+            self._pool.pop(node).close()
+        if node not in self._pool:
+            self._pool[node] = Connection(self.address, node)
+        return self._pool[node]
+
     def close(self) -> None:
+        """Close every connection of the pool."""
         while self._pool:
-            self._pool.popitem()[1].close()
+            _, connection = self._pool.popitem()
+            connection.close()
 
     def calls(self, *commands: Command, patience: float = REPLY_SECONDS) -> list[Any]:
+        """Send the commands in one round trip and give their replies. The first error is raised."""
         connection = self.connect()
         replies = connection.exchange(commands, patience)
-        if hiredis.ReplyError in map(type, replies):
-            for i, node in connection.replies.asks(replies):
-                with contextlib.closing(Connection(self.address, node)) as detour:
-                    allowed, reply = detour.exchange([("ASKING",), commands[i]], patience)
-                replies[i] = replies[i] if is_error(allowed) else reply
-            try:
-                connection.replies.check(replies)
-            except RedisRefused:
-                connection.close()  # Some servers hang up after such an error.
-                raise
+        if hiredis.ReplyError not in map(type, replies):
+            return replies
+        for index, node in connection.diagnosis.detours(replies):
+            with contextlib.closing(Connection(self.address, node)) as detour:
+                permission, reply = detour.exchange([("ASKING",), commands[index]], patience)
+            if not is_error(permission):
+                replies[index] = reply
+        try:
+            connection.diagnosis.check(replies)
+        except RedisRefused:
+            connection.close()  # Some servers hang up after such an error.
+            raise
         return replies
 
     def call(self, command: Command) -> Any:
+        """Send one command and give its reply."""
         return self.calls(command)[0]
 
     def perform(self, steps: Generator[Any, Any, T], pause: float = 0.0) -> T:

@@ -16,7 +16,8 @@ from streamnb.model.options import reason
 
 TOKEN = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 LONGEST_TIMEOUT = 3600
-_SURELY_SHALLOW, _BRACKET = 100, ord("[")
+_SURELY_SHALLOW = 100
+_BRACKET = ord("[")
 
 _SCALAR = ["string", "number", "boolean"]
 
@@ -25,6 +26,8 @@ Features = Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]
 
 
 class Message(BaseModel):
+    """The base of all messages, which refuse unknown fields and convert no types."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
@@ -42,6 +45,8 @@ class Event(Message):
 
 
 class Question(Message):
+    """What every entry of the requests stream says: where to reply, and when."""
+
     reply: str = Field(
         description="Names the reply list.", json_schema_extra={"pattern": f"^{TOKEN.pattern}$"}
     )
@@ -63,6 +68,8 @@ class Request(Question):
 
 
 class BatchRow(Message):
+    """One line of a batch of rows to classify."""
+
     features: Features
 
 
@@ -103,18 +110,22 @@ def reader(message: type[M]) -> Callable[[bytes], M]:
             return message.model_validate_json(data)
         except ValidationError as error:
             why = reason(error)
-            raise InvalidRow(
-                "it is nested over 200 deep" if "recursion limit" in why else why
-            ) from None
+            if "recursion limit" in why:
+                why = "it is nested over 200 deep"
+            raise InvalidRow(why) from None
 
     return read
 
 
-read_event, read_question = reader(Event), reader(Question)
-read_request, read_row, read_late_label = reader(Request), reader(BatchRow), reader(LateLabel)
+read_event = reader(Event)
+read_question = reader(Question)
+read_request = reader(Request)
+read_row = reader(BatchRow)
+read_late_label = reader(LateLabel)
 
 
 def json_schema() -> dict[str, Any]:
+    """The schema that is published as docs/messages.schema.json."""
     messages = {each.__name__: each.model_json_schema() for each in (Event, Request, LateLabel)}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": messages}
 

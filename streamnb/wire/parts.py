@@ -19,6 +19,7 @@ WHOLE_BYTES = 8_000_000
 PART_BYTES = 2**20
 
 Calls = Generator[list[Command], list[Any], Any]
+"""Yields commands and gets their replies, so that both a worker and a client can drive it."""
 
 
 class Preceded(RedisUnavailable):
@@ -35,9 +36,11 @@ def store(keys: Keys, pieces: Sequence[Any], purpose: str) -> Calls:
     """Gives the value that stands for the pieces. A script must claim it within a minute."""
     if sum(map(len, pieces)) <= WHOLE_BYTES:
         return b"".join(pieces)
-    token, count = secrets.token_hex(8), 0
+    token = secrets.token_hex(8)
+    count = 0
     for count, part in enumerate(_cut(pieces), 1):
-        if not (yield [script("part", keys, token, count, purpose, part)])[0]:
+        (was_stored,) = yield [script("part", keys, token, count, purpose, part)]
+        if not was_stored:
             raise Preceded("another worker is storing a checkpoint")
     return PARTS_MAGIC + f"{token} {count}".encode()
 
@@ -48,7 +51,9 @@ def assemble(keys: Keys, value: Any) -> Calls:
         return value
     token, _, count = value[len(PARTS_MAGIC) :].partition(b" ")
     whole = bytearray()
-    for number in range(1, int(count) + 1 if count.isdigit() else 0):
+    if not count.isdigit():  # It is damaged, which whoever opens the snapshot will find.
+        return whole
+    for number in range(1, int(count) + 1):
         (part,) = yield [("HGET", keys.key("parts"), b"%b:%d" % (token, number))]
         if part is None:
             break
@@ -63,6 +68,7 @@ def fetch(keys: Keys, command: Command) -> Calls:
         whole = yield from assemble(keys, value)
         if whole is value or is_complete(whole):
             return whole
-        stale, (value,) = value, (yield [command])
-        if value == stale:
+        (latest,) = yield [command]
+        if latest == value:  # It was not replaced, so its parts are really lost.
             return whole
+        value = latest

@@ -14,9 +14,11 @@ from streamnb.errors import InvalidConfig, RedisRefused, RedisUnavailable
 CONNECT_SECONDS = 3.0
 
 Node = tuple[str, int]
+"""A server's host and port."""
 
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 _HOST = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*))(?::([0-9]{1,5}))?")
+_DATABASE = re.compile(r"/?[0-9]*/?")
 _BAD_URL = (
     "the Redis URL is malformed; it should look like redis://user:password@host:6379/0,"
     " with any of @/?# in the password percent-encoded"
@@ -31,7 +33,14 @@ class Full(NotReady):
     """Redis is at its `maxmemory`."""
 
 
+def says_too_many_clients(error: object) -> bool:
+    """Whether Redis is turning the connection away. That error has no code of its own."""
+    return "max number of clients" in str(error)
+
+
 class Url:
+    """A checked Redis URL. As text it names the servers only, so messages may show it."""
+
     def __init__(self, url: str) -> None:
         try:
             self._parse(url)
@@ -40,28 +49,34 @@ class Url:
 
     def _parse(self, url: str) -> None:
         parts = urlsplit(url)
-        if parts.scheme not in _SCHEMES or (parts.scheme != "unix" and "@" in "".join(parts[2:])):
+        # An @ after the host means that a character of the password has ended the host early.
+        has_stray_at = "@" in parts.path + parts.query + parts.fragment
+        if parts.scheme not in _SCHEMES or (has_stray_at and parts.scheme != "unix"):
             raise ValueError
         scheme, _, sentinel = parts.scheme.partition("+")
         login, at, hosts = parts.netloc.rpartition("@")
-        self.service, path = "", parts.path
+        self.scheme = scheme
+        self.service = ""
+        """The name by which the sentinels know the primary, or "" without Sentinel."""
+        path = parts.path
         if sentinel:
             self.service, _, path = path.strip("/").partition("/")
-        if (sentinel and not self.service) or (
-            scheme != "unix" and not re.fullmatch(r"/?[0-9]*/?", path)
-        ):
+            if not self.service:
+                raise ValueError
+        if scheme != "unix" and not _DATABASE.fullmatch(path):
             raise ValueError
-        self.nodes = [_node(host, 26379 if sentinel else 6379) for host in hosts.split(",")]
-        self.scheme = scheme
-        options: dict[str, Any] = parse_url(
-            f"{scheme}://{login}{at}/{path.lstrip('/')}?{parts.query}"
-        )  # type: ignore[no-untyped-call]
-        self._sentinel_login = {
-            name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
-        }
+        default_port = 26379 if sentinel else 6379
+        self.nodes = [_node(host, default_port) for host in hosts.split(",")]
+        self._read_options(f"{scheme}://{login}{at}/{path.lstrip('/')}?{parts.query}")
+        self.connection(redis.connection, self.nodes[0])  # Refuses an unknown option now.
+
+    def _read_options(self, url_without_hosts: str) -> None:
+        options: dict[str, Any] = parse_url(url_without_hosts)  # type: ignore[no-untyped-call]
+        self._sentinel_username = options.pop("sentinel_username", None)
+        self._sentinel_password = options.pop("sentinel_password", None)
         options.pop("connection_class", None)
-        # These win over the URL's: a retry would repeat a command, and replies are read raw.
-        options = {"socket_connect_timeout": CONNECT_SECONDS} | options
+        options.setdefault("socket_connect_timeout", CONNECT_SECONDS)
+        # These win over the URL's: replies must have one shape, and no command may be added.
         self.options = options | {
             "protocol": 2,
             "decode_responses": False,
@@ -69,7 +84,6 @@ class Url:
             "driver_info": None,  # CLIENT SETINFO would need one more permission.
         }
         self.options["socket_timeout"] = self.options["socket_connect_timeout"]
-        self.connection(redis.connection, self.nodes[0])
 
     def __str__(self) -> str:
         if self.scheme == "unix":
@@ -82,9 +96,9 @@ class Url:
         if self.scheme == "unix":
             return module.UnixDomainSocketConnection(**self.options)
         kind = module.SSLConnection if self.scheme == "rediss" else module.Connection
-        return kind(
-            **{"socket_keepalive": True} | self.options | {"host": node[0], "port": node[1]}
-        )
+        host, port = node
+        options = {"socket_keepalive": True, **self.options, "host": host, "port": port}
+        return kind(**options)
 
     def lookout(self, node: Node) -> Any:
         """An unopened, impatient connection for asking a sentinel or a Cluster node the way."""
@@ -92,20 +106,22 @@ class Url:
         connection.socket_timeout = connection.socket_connect_timeout = 1.0
         if self.service:
             connection.db = 0
-            connection.username, connection.password = self._sentinel_login.values()
+            connection.username = self._sentinel_username
+            connection.password = self._sentinel_password
         return connection
 
     def failure(self, error: Exception) -> Exception:
         """What to raise when connecting failed."""
         if isinstance(error, redis.BusyLoadingError):
             return NotReady(f"Redis at {self} is loading its data")
-        if "max number of clients" in str(error):
+        if says_too_many_clients(error):
             return NotReady(f"Redis at {self} has its max number of clients; raise maxclients")
-        if getattr(error.__context__ or error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+        cause = error.__context__ or error
+        if getattr(cause, "errno", None) in (errno.EMFILE, errno.ENFILE):
             return NotReady("this process has run out of file descriptors; raise `ulimit -n`")
-        refused = redis.AuthenticationError | redis.exceptions.ResponseError
-        distrusted = isinstance(error.__context__, ssl.SSLCertVerificationError)
-        if isinstance(error, refused) or distrusted:
+        was_refused = isinstance(error, redis.AuthenticationError | redis.ResponseError)
+        is_distrusted = isinstance(error.__context__, ssl.SSLCertVerificationError)
+        if was_refused or is_distrusted:
             return RedisRefused(f"Redis at {self} refused the connection: {self.scrubbed(error)}")
         return RedisUnavailable(
             f"no Redis answers at {self} ({self.scrubbed(error).rstrip('.')}); start one with"
@@ -113,12 +129,17 @@ class Url:
         )
 
     def scrubbed(self, error: object) -> str:
+        """An error's text with the password blanked out."""
         password = str(self.options.get("password") or "")
         return str(error).replace(password, "***") if password else str(error)
 
 
 def _node(host: str, default_port: int) -> Node:
     match = _HOST.fullmatch(host)
-    if not match or int(match[3] or 0) > 65535:
+    if not match:
         raise ValueError
-    return match[1] or match[2] or "localhost", int(match[3] or default_port)
+    ipv6, name, port_text = match.groups()
+    port = int(port_text or default_port)
+    if port > 65535:
+        raise ValueError
+    return ipv6 or name or "localhost", port

@@ -1,3 +1,5 @@
+"""What both clients promise: sharing, retries, forks and the checks before sending."""
+
 import asyncio
 import contextlib
 import datetime
@@ -12,7 +14,7 @@ import pandas as pd
 import pytest
 
 from streamnb import AsyncClient, Client, InvalidRow
-from streamnb.wire.keys import Keys
+from streamnb.wire.keys import Keys, position_of
 from tests.rows import assert_same_bits, learned, mixed_rows, split
 from tests.servers import ReplyDropper, eventually
 
@@ -22,9 +24,10 @@ ROWS = mixed_rows(200)
 
 
 def test_the_async_client_has_every_method():
-    assert [name for name in dir(Client) if name[0] != "_"] == [
-        name for name in dir(AsyncClient) if name[0] != "_"
-    ]
+    def public_names(kind):
+        return [name for name in dir(kind) if not name.startswith("_")]
+
+    assert public_names(Client) == public_names(AsyncClient)
 
 
 def test_importing_the_client_loads_nothing_heavy():
@@ -36,12 +39,8 @@ def test_importing_the_client_loads_nothing_heavy():
 def test_threads_that_share_a_client_each_get_their_own_answer(client):
     local = learned(ROWS)
     with ThreadPoolExecutor(8) as threads:
-        client.wait(
-            max(
-                threads.map(lambda row: client.learn({}, "other"), ROWS),
-                key=lambda p: tuple(map(int, p.split("-"))),
-            )
-        )
+        positions = threads.map(lambda row: client.learn({}, "other"), ROWS)
+        client.wait(max(positions, key=position_of))
         assert client.status()["learned"] == 200
         client.restore(local)
         answers = list(threads.map(lambda row: client.predict(row[0]).proba, ROWS))
@@ -55,9 +54,8 @@ def test_tasks_that_share_a_client_each_get_their_own_answer(url, client):
             assert_same_bits(await shared.snapshot(), learned(ROWS))
             return await asyncio.gather(*(shared.predict(x, after=position) for x, _ in ROWS[:80]))
 
-    assert [each.proba for each in asyncio.run(main())] == learned(ROWS).predict_proba_many(
-        split(ROWS[:80])[0]
-    )
+    X, _ = split(ROWS[:80])
+    assert [each.proba for each in asyncio.run(main())] == learned(ROWS).predict_proba_many(X)
 
 
 def test_a_late_reply_does_not_reach_the_next_caller(server, start_process):
@@ -80,7 +78,8 @@ def test_a_forked_child_is_another_producer(server, start_process, connect):
     start_process(server.url).serving()
     client = connect(server.url)
     client.learn({}, "parent")
-    if not (child := os.fork()):
+    child = os.fork()
+    if not child:
         with contextlib.suppress(Exception):
             client.learn({}, "child")
         os._exit(0)
@@ -92,7 +91,8 @@ def test_a_forked_child_is_another_producer(server, start_process, connect):
 def test_a_dropped_reply_is_retried_without_doubling(server, start_worker, connect, stack):
     start_worker(server.url)
     proxy = stack.enter_context(contextlib.closing(ReplyDropper(server.port)))
-    client, (X, y) = connect(proxy.url), split(ROWS)
+    client = connect(proxy.url)
+    X, y = split(ROWS)
     client.status()
     for marker, call in (
         (b"reset", client.reset),
@@ -100,7 +100,7 @@ def test_a_dropped_reply_is_retried_without_doubling(server, start_worker, conne
         (b"jsonl", lambda: client.learn_many(X[1:100], y[1:100])),
         (b"arrow", lambda: client.learn_many(pd.DataFrame(X[100:199]), y[100:199])),
         (b"XADD", lambda: client.predict(X[199], id="t")),
-        (b"settle", lambda: client.label("t", y[199])),
+        (b"log_label", lambda: client.label("t", y[199])),
     ):
         proxy.drop_after = marker
         call()
@@ -155,9 +155,12 @@ def test_a_miscount_of_batches_does_not_hold_producers_back(server, start_worker
     client = connect(server.url)
     client.learn_many(*split(ROWS[:10]))
     client.snapshot()
-    eventually(
-        lambda: (meta := server.redis.hgetall(META))[b"consumed"] == meta[b"fallback_consumed"]
-    )
+
+    def is_fallback_current():
+        meta = server.redis.hgetall(META)
+        return meta[b"consumed"] == meta[b"fallback_consumed"]
+
+    eventually(is_fallback_current)
     server.redis.hincrby(META, "sent", 2**30)  # Counts that come after the last checkpoint.
     client.learn_many(*split(ROWS[10:]))
     assert_same_bits(client.snapshot(), learned(ROWS))

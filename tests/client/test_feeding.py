@@ -1,3 +1,5 @@
+"""A file's rows are learned once, however often and in whatever state it is fed."""
+
 import contextlib
 import io
 import json
@@ -52,19 +54,16 @@ def test_again_and_a_reset_let_a_file_be_fed_anew(client, cli, tmp_path):
 @pytest.mark.parametrize("other", [TABLE[:50], TABLE[:200].drop(index=70)])
 def test_a_file_that_starts_alike_but_differs_is_refused(client, cli, tmp_path, other):
     cli("feed", write(tmp_path / "a.csv", TABLE[:100]), "--label", "label")
-    assert (
-        "--again" in cli("feed", write(tmp_path / "b.csv", other), "--label", "label", code=1).err
-    )
+    result = cli("feed", write(tmp_path / "b.csv", other), "--label", "label", code=1)
+    assert "--again" in result.err
     assert client.status()["learned"] == 100
 
 
 def test_a_feed_stopped_by_a_bad_row_resumes_once_it_is_mended(client, cli, tmp_path):
     broken = TABLE.astype({"x": object})
     broken.loc[9000, "x"] = "oops"
-    assert (
-        "line 9002"
-        in cli("feed", write(tmp_path / "rows.csv", broken), "--label", "label", code=1).err
-    )
+    result = cli("feed", write(tmp_path / "rows.csv", broken), "--label", "label", code=1)
+    assert "line 9002" in result.err
     assert "skipped 8,192 rows" in cli("feed", write(tmp_path / "rows.csv"), "--label", "label").err
     assert_same_bits(client.snapshot(), learned(ROWS))
 
@@ -78,11 +77,10 @@ def test_rows_are_not_doubled_when_redis_forgets_the_file(client, raw, cli, tmp_
 
 def test_a_feed_whose_reply_was_dropped_goes_on(server, start_worker, connect, stack, tmp_path):
     start_worker(server.url)
-    proxy, path = (
-        stack.enter_context(contextlib.closing(ReplyDropper(server.port))),
-        write(tmp_path / "rows.csv"),
-    )
-    proxy.drop_after, client = b"progress", connect(proxy.url)
+    proxy = stack.enter_context(contextlib.closing(ReplyDropper(server.port)))
+    proxy.drop_after = b"progress"
+    client = connect(proxy.url)
+    path = write(tmp_path / "rows.csv")
     fed = client.perform(feeding.feed, lambda known: Dataset(path, Reading("label"), known), False)
     assert (fed.sent, fed.skipped, proxy.dropped) == (10_000, 0, 1)
     assert_same_bits(client.snapshot(), learned(ROWS))
@@ -107,15 +105,8 @@ def test_a_conflict_of_kinds_is_refused_before_any_row(client, cli, tmp_path):
 
 def test_the_models_settings_decide_a_columns_kind(client, cli, tmp_path):
     client.configure({"features": {"x": "categorical", "y": "ignore"}})
-    assert (
-        "categorical: colour, x"
-        in cli(
-            "feed",
-            write(tmp_path / "rows.csv", TABLE[:100][["colour", "x", "y", "label"]]),
-            "--label",
-            "label",
-        ).err
-    )
+    path = write(tmp_path / "rows.csv", TABLE[:100][["colour", "x", "y", "label"]])
+    assert "categorical: colour, x" in cli("feed", path, "--label", "label").err
 
 
 def test_events_from_stdin_keep_their_ids_and_weights(client, cli, monkeypatch):

@@ -1,6 +1,9 @@
 -- include _clock
-local predictions, labelled, early = prefix .. 'predictions', prefix .. 'labelled', prefix .. 'early'
-local waiting_since, labelled_since = prefix .. 'waiting_since', prefix .. 'labelled_since'
+local predictions = prefix .. 'predictions'
+local labelled = prefix .. 'labelled'
+local early = prefix .. 'early'
+local waiting_since = prefix .. 'waiting_since'
+local labelled_since = prefix .. 'labelled_since'
 local early_since = prefix .. 'early_since'
 
 local function cost(id, record) -- About what Redis needs for it, with its index and a label.
@@ -11,7 +14,8 @@ end
 local function account(bytes)
   if call('HEXISTS', meta, 'remembered') == 0 then -- Some may be older than the count.
     for _, since in ipairs({waiting_since, labelled_since}) do
-      local sample, share = call('ZRANGE', since, 0, 99), call('ZCARD', since)
+      local sample = call('ZRANGE', since, 0, 99)
+      local share = call('ZCARD', since)
       for _, id in ipairs(sample) do bytes = bytes + cost(id, call('HGET', predictions, id)) * share / #sample end
     end
   end
@@ -26,7 +30,7 @@ local function erase(id)
 end
 
 -- Turns a label ('' to forget) into a log entry that carries the row and its earlier labels.
-local function settle(id, label)
+local function log_label(id, label)
   local prediction = call('HGET', predictions, id)
   local history = call('HGET', labelled, id) or ''
   local position = prediction and (label ~= '' or history ~= '') and

@@ -4,7 +4,8 @@ local function log_info()
   if call('EXISTS', events) == 0 then return log end
   local names = {['entries-added'] = 'added', length = 'length',
     ['max-deleted-entry-id'] = 'deleted', ['last-generated-id'] = 'last'}
-  local info, has_count = call('XINFO', 'STREAM', events), false
+  local info = call('XINFO', 'STREAM', events)
+  local has_count = false
   for i = 1, #info, 2 do
     if names[info[i]] then log[names[info[i]]] = info[i + 1] end
     has_count = has_count or info[i] == 'entries-added'

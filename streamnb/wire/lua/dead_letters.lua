@@ -4,19 +4,26 @@
 -- include _order
 local dead = prefix .. 'dead'
 local stored = call('HMGET', meta, 'dead_through', 'dead_number', 'dead_bytes')
-local through, number, length = stored[1] or '0-0', tonumber(stored[2]) or math.huge, call('XLEN', dead)
-local size, dropped, is_new = length > 0 and tonumber(stored[3]) or 0, 0, false
+local through = stored[1] or '0-0'
+local number = tonumber(stored[2]) or math.huge
+local length = call('XLEN', dead)
+local size = length > 0 and tonumber(stored[3]) or 0
+local dropped = 0
+local is_new = false
 for i = 4, #ARGV, 5 do
-  is_new = is_new or before(through, ARGV[i]) or (ARGV[i] == through and tonumber(ARGV[i + 1]) > number)
+  local source, place, field, value, reason = unpack(ARGV, i, i + 4)
+  is_new = is_new or before(through, source) or (source == through and tonumber(place) > number)
   if is_new then
-    call('XADD', dead, '*', ARGV[i + 2], ARGV[i + 3], 'reason', ARGV[i + 4], 'source', ARGV[i])
-    length, size = length + 1, size + #ARGV[i + 3]
+    call('XADD', dead, '*', field, value, 'reason', reason, 'source', source)
+    length = length + 1
+    size = size + #value
   end
 end
 if not is_new then return 1 end
 while length > tonumber(ARGV[2]) or (length > 1 and size > tonumber(ARGV[3])) do
   size = size - #call('XRANGE', dead, '-', '+', 'COUNT', 1)[1][2][2]
-  length, dropped = length - 1, dropped + 1
+  length = length - 1
+  dropped = dropped + 1
   call('XTRIM', dead, 'MAXLEN', length)
 end
 call('HSET', meta, 'dead_through', ARGV[#ARGV - 4], 'dead_number', ARGV[#ARGV - 3], 'dead_bytes', size)

@@ -5,9 +5,11 @@
 -- include _late
 -- include _order
 -- include _parts
-local most, most_early = tonumber(ARGV[2]), tonumber(ARGV[3])
-local unsettled = call('XRANGE', prefix .. 'labels', '-', '+', 'COUNT', 1)[1]
-local clock = unsettled and math.min(now, tonumber(unsettled[1]:match('%d+'))) or now -- It may be in time.
+local most = tonumber(ARGV[2])
+local most_early = tonumber(ARGV[3])
+local waiting_age, labelled_age, early_age, default_label = unpack(ARGV, 4, 7)
+local queued = call('XRANGE', prefix .. 'labels', '-', '+', 'COUNT', 1)[1]
+local clock = queued and math.min(now, tonumber(queued[1]:match('%d+'))) or now -- It may be in time.
 local wait = 86400000
 local function due(since, age, surplus)
   local ids = call('ZRANGEBYSCORE', since, '-inf', whole(clock - age), 'LIMIT', 0, most)
@@ -16,12 +18,12 @@ local function due(since, age, surplus)
   if following then wait = math.min(wait, #ids == most and 0 or math.max(following + age - now, 500)) end
   return ipairs(ids)
 end
-for _, id in due(waiting_since, ARGV[4], 0) do
-  if ARGV[7] == '' then erase(id) else settle(id, ARGV[7]) end
+for _, id in due(waiting_since, waiting_age, 0) do
+  if default_label == '' then erase(id) else log_label(id, default_label) end
   call('HINCRBY', meta, 'expired', 1)
 end
-for _, id in due(labelled_since, ARGV[5], 0) do erase(id) end
-for _, id in due(early_since, ARGV[6], call('ZCARD', early_since) - most_early) do
+for _, id in due(labelled_since, labelled_age, 0) do erase(id) end
+for _, id in due(early_since, early_age, call('ZCARD', early_since) - most_early) do
   call('XADD', events, '*', 'orphan', id, 'label', call('HGET', early, id))
   erase(id)
 end

@@ -1,11 +1,13 @@
 -- Shows that a worker lives, and clears away those that do not.
 -- Arguments: lineage ('' from one that has no model), group, worker, its report, the dead workers.
-if ARGV[1] ~= '' and call('HGET', meta, 'lineage') ~= ARGV[1] then return 0 end
+local lineage, group, name, report = unpack(ARGV, 1, 4)
+if lineage ~= '' and call('HGET', meta, 'lineage') ~= lineage then return 0 end
 -- include _when_full
-local workers, requests, group = prefix .. 'workers', prefix .. 'requests', ARGV[2]
-call('HSET', workers, ARGV[3], ARGV[4])
+local workers = prefix .. 'workers'
+local requests = prefix .. 'requests'
+call('HSET', workers, name, report)
 for i = 5, #ARGV do call('HDEL', workers, ARGV[i]) end
-if ARGV[1] == '' then return 1 end
+if lineage == '' then return 1 end
 redis.pcall('XGROUP', 'CREATE', requests, group, '0', 'MKSTREAM')
 for _, flat in ipairs(call('XINFO', 'CONSUMERS', requests, group)) do
   local consumer = {}

@@ -4,17 +4,20 @@
 -- include _clock
 -- include _order
 -- include _parts
-local history, snapshots, id = prefix .. 'history', prefix .. 'snapshots', ARGV[4]
+local _, most_kept, min_age, id, about, data = unpack(ARGV)
+local history = prefix .. 'history'
+local snapshots = prefix .. 'snapshots'
 local newest = tonumber(call('ZREVRANGE', history, 0, 0, 'WITHSCORES')[2]) or 0
-if call('ZSCORE', history, id) or (ARGV[3] ~= '0' and now - newest < tonumber(ARGV[3])) then
-  claim(ARGV[6], 'stored') -- Which no checkpoint is, so it goes.
+local is_too_soon = min_age ~= '0' and now - newest < tonumber(min_age)
+if call('ZSCORE', history, id) or is_too_soon then
+  claim(data, 'stored') -- Which no checkpoint is, so it goes.
   sweep()
   return 1
 end
-if not claim(ARGV[6], 'history ' .. id) then return redis.error_reply('TRYAGAIN parts were lost') end
+if not claim(data, 'history ' .. id) then return redis.error_reply('TRYAGAIN parts were lost') end
 call('ZADD', history, whole(math.max(now, newest + 1)), id)
-call('HSET', snapshots, id, ARGV[6], id .. ':about', ARGV[5])
-for _, old in ipairs(call('ZRANGE', history, 0, -1 - ARGV[2])) do
+call('HSET', snapshots, id, data, id .. ':about', about)
+for _, old in ipairs(call('ZRANGE', history, 0, -1 - most_kept)) do
   call('ZREM', history, old)
   call('HDEL', snapshots, old, old .. ':about')
 end

@@ -5,4 +5,4 @@ local labels = prefix .. 'labels'
 if call('XLEN', labels) > 0 then -- It must not overtake an older label, which would replace it.
   return {call('XADD', labels, '*', 'json', ARGV[3])}
 end
-return settle(ARGV[1], ARGV[2])
+return log_label(ARGV[1], ARGV[2])

@@ -1,6 +1,8 @@
 -- Stores one part of a large snapshot. Arguments: token, number, purpose, data.
 -- include _clock
-local token, number, purpose = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local token = ARGV[1]
+local number = tonumber(ARGV[2])
+local purpose = ARGV[3]
 local uploads = prefix .. 'uploads'
 if number == 1 and purpose == 'checkpoint' then -- One at a time is enough.
   local all = call('HGETALL', uploads)

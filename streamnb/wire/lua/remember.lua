@@ -3,8 +3,12 @@
 -- prediction's request entry, id and record), then those of `reply`.
 -- include _late
 -- include _when_full
-local budget, give_way, last = tonumber(ARGV[1]), ARGV[2] == '1', ARGV[3] + 3
-local used, added, dropped = account(0), 0, 0
+local budget = tonumber(ARGV[1])
+local give_way = ARGV[2] == '1'
+local last = ARGV[3] + 3
+local used = account(0)
+local added = 0
+local dropped = 0
 
 local function make_room(bytes) -- Far past the budget, it shrinks only as fast as new ones come.
   local goal = math.max(budget - bytes, used + added - 2 * bytes)
@@ -12,13 +16,15 @@ local function make_room(bytes) -- Far past the budget, it shrinks only as fast 
     local oldest = call('ZRANGE', labelled_since, 0, 0)[1] or give_way and call('ZRANGE', waiting_since, 0, 0)[1]
     if not oldest then return false end
     erase(oldest)
-    used, dropped = account(0), dropped + 1
+    used = account(0)
+    dropped = dropped + 1
   end
   return true
 end
 
 for i = 4, last, 3 do
-  local entry, id = ARGV[i], ARGV[i + 1]
+  local entry = ARGV[i]
+  local id = ARGV[i + 1]
   -- A labelled row must stay as it was learned, or a correction would subtract another.
   if #call('XRANGE', prefix .. 'requests', entry, entry) == 1 and call('HEXISTS', labelled, id) == 0 then
     local bytes = cost(id, ARGV[i + 2])
@@ -30,7 +36,7 @@ for i = 4, last, 3 do
       if label then
         call('HDEL', early, id)
         call('ZREM', early_since, id)
-        settle(id, label)
+        log_label(id, label)
       end
     else
       dropped = dropped + 1

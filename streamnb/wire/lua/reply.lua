@@ -1,6 +1,8 @@
 -- Answers each request that nobody has answered. Arguments: group, seconds to keep a reply list,
 -- then each request's entry id, token (or '') and reply.
-local requests, ids, expiring = prefix .. 'requests', {}, {}
+local requests = prefix .. 'requests'
+local ids = {}
+local expiring = {}
 for i = 3, #ARGV, 3 do
   ids[#ids + 1] = ARGV[i]
   if call('XDEL', requests, ARGV[i]) == 1 and ARGV[i + 1] ~= '' then

@@ -1,6 +1,7 @@
 -- Moves dead letters, by id, back to the stream that they came from. Gives how many moved.
 -- include _order
-local dead, moved = prefix .. 'dead', 0
+local dead = prefix .. 'dead'
+local moved = 0
 local streams = {json = events, jsonl = events, arrow = events, label = prefix .. 'labels'}
 
 local function is_superseded(message, source) -- Whether its id has had another label since.
@@ -12,7 +13,8 @@ end
 
 for _, id in ipairs(ARGV) do
   local letter = call('XRANGE', dead, id, id)[1]
-  local field, value = letter and letter[2][1], letter and letter[2][2]
+  local field = letter and letter[2][1]
+  local value = letter and letter[2][2]
   if streams[field] then
     if field ~= 'label' or not is_superseded(value, letter[2][6]) then
       call('XADD', streams[field], '*', field == 'label' and 'json' or field, value)
