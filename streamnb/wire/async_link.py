@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+import hiredis
 import redis
 import redis.asyncio.connection
 
@@ -96,6 +97,8 @@ class AsyncLink:
         try:
             connection = self._reusable(slot) or await self._connect(slot)
             replies = await connection.exchange(commands, patience)
+            if hiredis.ReplyError not in map(type, replies):
+                return replies
             for index, node in connection.diagnosis.detours(replies):
                 async with contextlib.AsyncExitStack() as stack:
                     detour = _Connection(self.address, node)
