@@ -14,7 +14,7 @@ from benchmarks.harness import heading, line
 from benchmarks.order import FLAGGED
 from benchmarks.processes import poll, preload, server, worker
 from streamnb.config import ModelConfig
-from streamnb.evaluate.backtest import Run, WarmUp, backtest
+from streamnb.evaluate.backtest import Trial, WarmUp, backtest
 from streamnb.files.chunk import Chunk
 from streamnb.model.rows import frames
 from streamnb.wire.keys import Keys
@@ -47,11 +47,11 @@ ARRIVALS = {
 
 def backtested(X, y, days, known):
     """The average precision and the share flagged."""
-    run = Run(ModelConfig.checked(SETTINGS), warm_up=WarmUp(until=SCORED_FROM * DAY))
+    trial = Trial(ModelConfig.checked(SETTINGS), warm_up=WarmUp(until=SCORED_FROM * DAY))
     times = list(zip((days * DAY).tolist(), (known * DAY).tolist(), strict=True))
     table = frames.as_table(frames.as_batch(X))
-    backtest([Chunk(table, y.tolist(), None, None, table, range(len(y)), times)], [run])
-    summary = run.summary()
+    backtest([Chunk(table, y.tolist(), None, None, table, range(len(y)), times)], [trial])
+    summary = trial.summary()
     flagged = sum(answers.get("fraud", 0) for answers in summary["confusion"].values())
     return summary["classes"]["fraud"]["average_precision"], flagged / summary["scored"]
 

@@ -30,16 +30,18 @@ from streamnb.errors import StreamNBError
 
 app = group("A naive Bayes classifier that learns live from a Redis stream. Try `streamnb demo`.")
 for command in (
-    *(
-        demo.demo,
-        worker.worker,
-        feed.feed,
-        predict.predict,
-        label.label,
-        label.forget,
-        label.lookup,
-    ),
-    *(status.status, health.health, init.init, evaluate.evaluate, crosscheck.crosscheck),
+    demo.demo,
+    worker.worker,
+    feed.feed,
+    predict.predict,
+    label.label,
+    label.forget,
+    label.lookup,
+    status.status,
+    health.health,
+    init.init,
+    evaluate.evaluate,
+    crosscheck.crosscheck,
 ):
     app.command()(command)
 app.add_typer(snapshot.app, name="snapshot")
@@ -63,6 +65,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A mistake of the user's ends it with one line and the exit code 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # As JSON and TOML must be, whatever the locale.
     gc.set_threshold(50_000)  # A chunk of a file is that many objects, and none is garbage.

@@ -1,4 +1,4 @@
-"""`streamnb crosscheck`"""
+"""`streamnb crosscheck`, which compares the plain model with river's on a user's own file."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +33,7 @@ def crosscheck(
 
 
 def print_outcome(outcome: "Outcome") -> None:
+    """Print what was compared and the first disagreements, and exit with 1 if there are any."""
     rows = [["", "compared", "largest difference", "disagreements"]]
     for check in outcome.checks:
         difference = "" if check.name == "answers" else f"{check.largest_difference:.1e}"
@@ -40,8 +41,9 @@ def print_outcome(outcome: "Outcome") -> None:
     console().print(table(rows))
     for why, count in outcome.explained.items():
         print(f"river's own answer differs on {counted(count, 'sampled row')}: {why}")
-    for failure in [failure for check in outcome.checks for failure in check.failures[:3]]:
-        print(printable(failure[:400]))
+    for check in outcome.checks:
+        for failure in check.failures[:3]:
+            print(printable(failure[:400]))
     verdict = "agree" if outcome.agrees else "DISAGREE"
     print(f"streamnb and river {verdict} after {counted(outcome.rows, 'row')}")
     if not outcome.agrees:

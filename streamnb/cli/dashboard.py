@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from streamnb.cli.terminal import clock_time, counted, listed, table
@@ -19,27 +20,33 @@ _WARNINGS_SHOWN = 5
 
 
 def _rate(status: Status, what: str, combine: Any) -> float:
+    """The workers' rates as one. Each learns every row, but they share the requests."""
     return float(combine([0, *(worker[f"{what}_per_second"] for worker in status["workers"])]))
 
 
 def _trend_line(values: Sequence[float]) -> str:
-    low, span = min(values), max(values) - min(values)
-    return "".join(
-        _BARS[round((value - low) / span * (len(_BARS) - 1)) if span else 0] for value in values
-    )
+    low = min(values)
+    span = max(values) - low
+    if not span:
+        return _BARS[0] * len(values)
+    return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)
 
 
 def _size(size: float) -> str:
     return f"{size / 2**20:,.1f} MB" if size >= 2**20 else f"{size / 2**10:,.1f} kB"
 
 
+def _with_counts(counts: dict[str, int]) -> str:
+    return listed(f"{name} ({count:,})" for name, count in counts.items())
+
+
 def _alerts(status: Status) -> Iterator[str]:
+    """What an operator should act on, a sentence each."""
     if not status["workers"]:
         yield f"No worker is alive; start one with `streamnb worker --model {status['model']}`."
     for worker in status["workers"]:
-        yield from (
-            f"Worker {worker['name']}: {trouble}." for trouble in worker["troubles"].values()
-        )
+        for trouble in worker["troubles"].values():
+            yield f"Worker {worker['name']}: {trouble}."
     if status["predictions_dropped"]:
         yield (
             f"Predictions dropped for lack of room: {status['predictions_dropped']:,}. They cannot"
@@ -49,15 +56,15 @@ def _alerts(status: Status) -> Iterator[str]:
         yield f"Log entries lost: {status['lost']:,}. The workers' logs say when."
     if status["dead_letters"]:
         yield f"{counted(status['dead_letters'], 'dead letter')}; `streamnb dead list` says why."
-    if full := status["overflow"]:
-        features = listed(f"{name} ({count:,})" for name, count in full.items())
-        yield f"New values are ignored, past the limit, in: {features}."
-    if left_out := status["left_out"]:
-        features = listed(f"{name} ({count:,})" for name, count in left_out.items())
-        yield f"Values that could not be used were left out of: {features}."
-    for warning in (status["inputs"] or {}).get("warnings", [])[:_WARNINGS_SHOWN]:
+    if status["overflow"]:
+        yield f"New values are ignored, past the limit, in: {_with_counts(status['overflow'])}."
+    if status["left_out"]:
+        yield f"Values that could not be used were left out of: {_with_counts(status['left_out'])}."
+    inputs = status["inputs"] or {}
+    for warning in inputs.get("warnings", [])[:_WARNINGS_SHOWN]:
         yield f"Recent requests: {warning['text']}."
-    for drift in status["drifts"][-1:]:
+    if status["drifts"]:
+        drift = status["drifts"][-1]
         advice = "A shorter half_life" if status["config"]["half_life"] else "A half_life"
         yield (
             f"Drift: the error rate rose at {clock_time(drift['time'])}. {advice} would follow a"
@@ -72,14 +79,12 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
     yield "learned", f"{status['learned']:,} ({_rate(status, 'learned', max):,.0f}/s)"
     yield "not learned", some("rejected", "duplicates", "lost")
     yield "backlog", f"{status['backlog']:,} entries, {status['lag_seconds']:,.1f} s behind"
-    yield (
-        "workers",
-        f"{len(status['workers'])} alive, {_rate(status, 'answered', sum):,.0f} requests/s",
-    )
+    requests = _rate(status, "answered", sum)
+    yield "workers", f"{len(status['workers'])} alive, {requests:,.0f} requests/s"
     if inputs := status["inputs"]:
-        shares = [*inputs["answers"].items()][:3] + [("none", inputs["abstained"])] * bool(
-            inputs["abstained"]
-        )
+        shares = list(inputs["answers"].items())[:3]
+        if inputs["abstained"]:
+            shares.append(("none", inputs["abstained"]))
         answers = ", ".join(f"{name} {share:.1%}" for name, share in shares)
         yield "answers", f"{answers}, of the latest {inputs['rows']:,}"
     if status["unlearned"]:
@@ -95,24 +100,50 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
 
 
 def _class_rows(status: Status, most: int, by_score: bool) -> Iterator[list[str]]:
-    counts, scores = (
-        status["class_counts"],
-        status["metrics"]["overall"]["classes"] if status["metrics"] else {},
-    )
+    """Headings, and then the commonest classes, or `by_score` the worst."""
+    counts = status["class_counts"]
+    scores = status["metrics"]["overall"]["classes"] if status["metrics"] else {}
+    names = sorted(counts, key=lambda name: -counts[name])
+    if by_score:
+        worst = [name for name in worst_first(scores) if name in counts]
+        names = list(dict.fromkeys(worst + names))
     yield ["class", "count", "precision", "recall"]
-    worst = [name for name in worst_first(scores) if name in counts] * by_score
-    for name in list(dict.fromkeys(worst + sorted(counts, key=lambda name: -counts[name])))[:most]:
-        shares = (percent(scores.get(name, {}).get(key)) for key in ("precision", "recall"))
-        yield [name, f"{counts[name]:,.0f}", *shares]
+    for name in names[:most]:
+        score = scores.get(name, {})
+        precision = percent(score.get("precision"))
+        recall = percent(score.get("recall"))
+        yield [name, f"{counts[name]:,.0f}", precision, recall]
     if len(counts) > most:
         yield [f"{len(counts) - most:,} more", "", "", ""]
 
 
+def _class_table(status: Status, most: int, by_score: bool, width: int) -> Table:
+    classes = table(_class_rows(status, most, by_score))
+    names = classes.columns[0]
+    names.no_wrap = True  # A line each, or they would not fit the height.
+    names.overflow = "ellipsis"
+    names.max_width = max(width - 33, 6)
+    return classes
+
+
+def _metrics_table(metrics: dict[str, Any]) -> Table:
+    overall = metrics["overall"]
+    recent = metrics["recent"]
+    rows = [["", "overall", "recent"]]
+    for title, show in lines(overall):
+        rows.append([title, show(overall), show(recent)])
+    rows.append(["rows scored", f"{overall['scored']:,}", f"{recent['scored']:,}"])
+    return table(rows)
+
+
 class Dashboard:
+    """Draws a status, with the trends of those that it was asked to remember."""
+
     def __init__(self) -> None:
         self._history: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=120))
 
     def remember(self, status: Status) -> None:
+        """Add a point to each trend."""
         recent = (status["metrics"] or {}).get("recent", {})
         self._history["learned/s"].append(_rate(status, "learned", max))
         self._history["requests/s"].append(_rate(status, "answered", sum))
@@ -123,36 +154,35 @@ class Dashboard:
     def render(
         self, status: Status, width: int, height: int | None = None, trouble: str | None = None
     ) -> Group:
-        parts: list[RenderableType] = [Text(f"Model {status['model']}", "bold")]
+        """One screen. It has a `height` only under --watch, and then shows the classes that fit.
+
+        `trouble` says why the status could not be refreshed.
+        """
+        title = Text(f"Model {status['model']}", "bold")
         if height is not None:
-            parts[0].append("  worst classes first; q quits", "not bold dim")  # type: ignore[union-attr]
-        parts += [
-            Text(printable(alert), "yellow") for alert in filter(None, [trouble, *_alerts(status)])
-        ]
+            title.append("  worst classes first; q quits", "not bold dim")
+        parts: list[RenderableType] = [title]
+        if trouble:
+            parts.append(Text(printable(trouble), "yellow"))
+        parts += [Text(printable(alert), "yellow") for alert in _alerts(status)]
         parts.append(table(_facts(status), left=2, header=False))
         if self._history:
-            room = max(width - 24, 4)
-            trends = (
-                [name, f"{values[-1]:>9,.0f}", _trend_line(list(values)[-room:])]
-                for name, values in self._history.items()
-            )
-            parts += ["", table(trends, left=3, header=False)]
-        if (metrics := status["metrics"]) and metrics["overall"]["scored"]:
-            shown = [
-                *lines(metrics["overall"]),
-                ("rows scored", lambda each: f"{each['scored']:,}"),
-            ]
-            rows = (
-                [title, *(show(metrics[each]) for each in ("overall", "recent"))]
-                for title, show in shown
-            )
-            parts += ["", table([["", "overall", "recent"], *rows])]
+            parts += ["", self._trends(width)]
+        metrics = status["metrics"]
+        if metrics and metrics["overall"]["scored"]:
+            parts += ["", _metrics_table(metrics)]
+
         most = _CLASSES_SHOWN
         if height is not None:
-            most = max(height - len(Console(width=width).render_lines(Group(*parts))) - 3, 2)
+            lines_used = len(Console(width=width).render_lines(Group(*parts)))
+            most = max(height - lines_used - 3, 2)
         if status["class_counts"]:
-            classes = table(_class_rows(status, most, by_score=height is not None))
-            classes.columns[0].no_wrap, classes.columns[0].overflow = True, "ellipsis"
-            classes.columns[0].max_width = max(width - 33, 6)
-            parts += ["", classes]
+            parts += ["", _class_table(status, most, by_score=height is not None, width=width)]
         return Group(*parts)
+
+    def _trends(self, width: int) -> Table:
+        room = max(width - 24, 4)
+        rows = []
+        for name, values in self._history.items():
+            rows.append([name, f"{values[-1]:>9,.0f}", _trend_line(list(values)[-room:])])
+        return table(rows, left=3, header=False)

@@ -1,4 +1,4 @@
-"""`streamnb dead`"""
+"""`streamnb dead`, for the entries that a worker refused."""
 
 from typing import Annotated
 
@@ -9,6 +9,8 @@ from streamnb.cli.terminal import counted, group, print_json, say
 from streamnb.model.values import printable
 
 app = group("See and retry what was refused.")
+
+_DATA_SHOWN = 300
 
 
 @app.command("list")
@@ -25,7 +27,10 @@ def list_(
         return
     for letter in letters:
         print(printable(f"{letter['id']}  {letter['reason']}"))
-        print(printable(f"  {letter['data'][:300]}{'...' * (len(letter['data']) > 300)}"))
+        data = letter["data"]
+        if len(data) > _DATA_SHOWN:
+            data = f"{data[:_DATA_SHOWN]}..."
+        print(printable(f"  {data}"))
     if not letters:
         say("there are no dead letters")
 

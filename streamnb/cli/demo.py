@@ -1,4 +1,4 @@
-"""`streamnb demo`"""
+"""`streamnb demo`, a tour that needs no Redis and no data of the user's."""
 
 import contextlib
 import csv
@@ -50,7 +50,8 @@ def demo(
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamnb-")))
         if file is None:
-            file, reading = _write_phishing_data(directory), Reading(label="verdict")
+            file = _write_phishing_data(directory)
+            reading = Reading(label="verdict")
         with Dataset(file, reading) as dataset:
             chunks = list(_first_chunks(dataset))
 
@@ -89,7 +90,8 @@ def _write_phishing_data(directory: Path) -> str:
 
     print("Data: web pages labelled as phishing or not (UCI), as river ships them.")
     rows = [{**x, "verdict": "phishing" if y else "legitimate"} for x, y in Phishing()]
-    with (path := directory / "phishing.csv").open("w", newline="") as file:
+    path = directory / "phishing.csv"
+    with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
@@ -107,32 +109,42 @@ def _first_chunks(dataset: "Dataset") -> Iterator[Any]:
 
 
 def _feed(client: "Client", chunks: list[Any]) -> None:
+    """Send the rows, and print the accuracy each time that their number has doubled."""
     print(f"{'rows':>9}  {'accuracy':>8}  {'majority class':>14}")
-    sent, goal, total = 0, _FIRST_STEP, sum(len(chunk.rows) for chunk in chunks)
+    total = sum(len(chunk.rows) for chunk in chunks)
+    sent = 0
+    goal = _FIRST_STEP
     for chunk in chunks:
         while len(chunk.rows):
-            part, chunk = chunk.cut(0, goal - sent), chunk.cut(goal - sent)
+            part = chunk.cut(0, goal - sent)
+            chunk = chunk.cut(goal - sent)
             position = client.learn_many(part.rows, part.labels, part.weights, ids=part.ids)
             sent += len(part.rows)
             if sent in (goal, total):
                 client.wait(position)
-                metrics = client.status()["metrics"]["overall"]
-                bar = "█" * round(30 * (metrics["accuracy"] or 0))
-                ours, baseline = percent(metrics["accuracy"]), percent(metrics["majority_accuracy"])
-                print(f"{sent:>9,}  {ours:>8}  {baseline:>14}  {bar}")
+                _print_accuracy(client, sent)
                 goal *= 2
 
 
+def _print_accuracy(client: "Client", sent: int) -> None:
+    metrics = client.status()["metrics"]["overall"]
+    ours = percent(metrics["accuracy"])
+    baseline = percent(metrics["majority_accuracy"])
+    bar = "█" * round(30 * (metrics["accuracy"] or 0))
+    print(f"{sent:>9,}  {ours:>8}  {baseline:>14}  {bar}")
+
+
 def _predict(client: "Client", chunk: Any) -> dict[str, Any]:
+    """Print the answers to the chunk's last rows, and give the very last."""
     from streamnb.model.rows.frames import as_list, rows_of
 
     last = chunk.cut(max(len(chunk.rows) - 3, 0))
-    lines = [["label", "answer", "most telling", "probability"]]
+    lines: list[list[object]] = [["label", "answer", "most telling", "probability"]]
     for row, label in zip(rows_of(last.rows), as_list(last.labels), strict=True):
         answer = client.predict(row, explain=True)
         shares = (answer.explanation or {})["shares"][:2]
         why = ", ".join(f"{share['feature']} = {share['value']}" for share in shares)
-        lines.append([label, answer.label, why, percent(max(answer.proba.values(), default=None))])  # type: ignore[list-item]
+        lines.append([label, answer.label, why, percent(max(answer.proba.values(), default=None))])
     console().print(table(lines, left=3))
     return dict(row)
 
@@ -151,9 +163,9 @@ def _save_and_restore(client: "Client", path: Path, row: dict[str, Any]) -> None
 
 def _keep_running(url: str, row: dict[str, Any]) -> None:
     _heading("Still running. In another terminal, try:")
-    program = (
-        "streamnb" if shutil.which("streamnb") else shlex.join([sys.executable, "-m", "streamnb"])
-    )
+    program = "streamnb"
+    if not shutil.which(program):
+        program = shlex.join([sys.executable, "-m", "streamnb"])
     features = shlex.quote(json.dumps(row, default=str))
     print(f"  export STREAMNB_REDIS_URL={url}")
     for command in (f"predict {features} --id t1 --explain", "label t1 other", "status --watch"):

@@ -1,4 +1,4 @@
-"""`streamnb evaluate`"""
+"""`streamnb evaluate`, the options and the output of a backtest."""
 
 import contextlib
 import dataclasses
@@ -16,7 +16,8 @@ from streamnb.model.values import Kind, printable, shown
 
 if TYPE_CHECKING:
     from streamnb.config import ModelConfig
-    from streamnb.evaluate.backtest import Run, WarmUp
+    from streamnb.evaluate.backtest import Trial, WarmUp
+    from streamnb.evaluate.contest import Contest
 
 _SORTED = (
     "the rows are sorted by label, or come in long runs of one, so these scores say nothing about"
@@ -67,81 +68,86 @@ def evaluate(
     ] = None,
 ) -> None:
     """Backtest on a file, without Redis: predict each row, then learn it."""
-    from streamnb.atomic import write_atomically
     from streamnb.config import ModelConfig
     from streamnb.files.dataset import Dataset
     from streamnb.files.shuffling import shuffled
 
     settings = ModelConfig.read(config) if config else ModelConfig()
-    if time or labelled_at:
-        if not time or delay or shuffle:
-            raise InvalidConfig(
-                "--labelled-at needs --time, and neither goes with --delay or --shuffle"
-            )
+    _refuse_conflicts(time, labelled_at, delay, shuffle, tune, weighted)
+    _refuse_overwriting(file, [report, save, predictions])
+    if time:
         reading = _with_times(reading, settings, time, labelled_at)
-    if tune and weighted:
-        raise InvalidConfig("--tune chooses the model; leave out --weighted")
-    for output in filter(None, (report, save, predictions)):
-        if output.exists() and file != "-" and output.samefile(file):
-            raise InvalidConfig(f"{output} is the file being read; write to another")
     weighted = weighted or settings.weighted
     known = Known(settings.features, settings.allowed_labels)
+
     with Dataset(file, reading, known, keeps_text=shuffle) as dataset:
-        dataset.read_on()
-        from streamnb.evaluate import tuning
-        from streamnb.evaluate.answers import Mistakes, Predictions
-        from streamnb.evaluate.backtest import Run, backtest
+        dataset.read_on()  # Before the import, so that threads parse while the model's code loads.
+        from streamnb.evaluate.contest import Contest
 
-        if tune:
-            configs = tuning.candidates(settings, has_order=not shuffle)
-        else:
-            kinds = [weighted] if as_json and not report else [False, True]
-            configs = [settings.model_copy(update={"weighted": each}) for each in kinds]
+        compares = bool(report) or not as_json
+        configs = _configs(settings, tune, shuffle, weighted, compares)
         warm_up = _warm_up(score_from, has_times=bool(time))
-        runs = [Run(each, delay, warm_up) for each in configs]
-        asked_for = runs[-1] if weighted else runs[0]
-        mistakes = {run: Mistakes() for run in runs if report}
-        answers = {run: Predictions() for run in runs if predictions and (tune or run is asked_for)}
-        for run, kept in mistakes.items():
-            run.watchers.append(kept.watch)
-        for run, written in answers.items():
-            run.watchers.append(written.watch)
+        contest = Contest(configs, delay, warm_up, tunes=tune, weighted=weighted)
+        if report:
+            contest.keep_mistakes()
+        if predictions:
+            contest.keep_predictions()
         with file_progress("evaluating") as watched:
-            chunks = shuffled(watched(dataset)) if shuffle else watched(dataset)
-            backtest(tuning.dropping_hopeless(chunks, runs) if tune else chunks, runs)
+            chunks = watched(dataset)
+            contest.run(shuffled(chunks) if shuffle else chunks)
 
-    better = asked_for if weighted and not tune else tuning.best(runs)
-    chosen = better if tune else asked_for
-    compared = {
-        name: tuning.best(run for run in runs if run.name == name)
-        for name in sorted({run.name for run in runs})
-    }
-    compared[better.name] = better
-    remarks = dataset.remarks() + _remarks(chosen)
+    chosen = contest.chosen()
     if tune and chosen.is_sorted():
         raise InvalidConfig(_SORTED)
+    remarks = dataset.remarks() + _remarks(chosen)
     for remark in remarks:
         say(remark)
+
     if as_json:
         print_json(chosen.summary() | {"unlabelled": dataset.unlabelled})
     elif tune:
-        ignored: dict[str, Kind] = (
-            {labelled_at: "ignore"} if labelled_at and labelled_at != time else {}
-        )
-        print(tuning.model_toml(runs, settings, ignored), end="")
+        _print_settings(contest, settings, time, labelled_at)
     else:
-        _print_tables(compared, better)
+        _print_tables(contest)
+
     if predictions:
-        answers[chosen].write(predictions)
+        contest.predictions[chosen].write(predictions)
         say(f"wrote {predictions}")
     if save:
         chosen.model.save(save)
     if report:
-        from streamnb.evaluate.report import report as page
+        _write_report(report, Path(dataset.name).name, contest, remarks)
 
-        text = page(Path(dataset.name).name, compared, better.name, remarks, mistakes[better].worst)
-        write_atomically(report, text.encode())
-        say(f"wrote {report}")
+
+def _refuse_conflicts(
+    time: str | None, labelled_at: str | None, delay: int, shuffle: bool, tune: bool, weighted: bool
+) -> None:
+    lacks_time = labelled_at and not time
+    has_two_orders = time and (delay or shuffle)
+    if lacks_time or has_two_orders:
+        raise InvalidConfig(
+            "--labelled-at needs --time, and neither goes with --delay or --shuffle"
+        )
+    if tune and weighted:
+        raise InvalidConfig("--tune chooses the model; leave out --weighted")
+
+
+def _refuse_overwriting(file: str, outputs: list[Path | None]) -> None:
+    for output in outputs:
+        if output and output.exists() and file != "-" and output.samefile(file):
+            raise InvalidConfig(f"{output} is the file being read; write to another")
+
+
+def _configs(
+    settings: "ModelConfig", tune: bool, shuffle: bool, weighted: bool, compares: bool
+) -> list["ModelConfig"]:
+    """The settings of each trial. Both models are run only if something `compares` them."""
+    from streamnb.evaluate import tuning
+
+    if tune:
+        return tuning.candidates(settings, has_order=not shuffle)
+    choices = [False, True] if compares else [weighted]
+    return [settings.model_copy(update={"weighted": each}) for each in choices]
 
 
 def _with_times(
@@ -157,8 +163,9 @@ def _with_times(
 
 
 def _warm_up(score_from: str | None, has_times: bool) -> "WarmUp | None":
+    """What --score-from means. Beside --time, ten digits or more are a time and not rows."""
     from streamnb.evaluate.backtest import WarmUp
-    from streamnb.files.timing import seconds_of
+    from streamnb.model.times import seconds_of
 
     if score_from is None:
         return None
@@ -175,19 +182,44 @@ def _warm_up(score_from: str | None, has_times: bool) -> "WarmUp | None":
     )
 
 
-def _remarks(run: "Run") -> list[str]:
-    remarks = [_SORTED] if run.is_sorted() else []
-    if run.waiting.too_late:
-        remarks.append(f"labels that came too late for [late_labels]: {run.waiting.too_late:,}")
+def _remarks(trial: "Trial") -> list[str]:
+    remarks = []
+    if trial.is_sorted():
+        remarks.append(_SORTED)
+    if trial.waiting.too_late:
+        remarks.append(f"labels that came too late for [late_labels]: {trial.waiting.too_late:,}")
     return remarks
 
 
-def _print_tables(runs: dict[str, "Run"], better: "Run") -> None:
+def _print_settings(
+    contest: "Contest", settings: "ModelConfig", time: str | None, labelled_at: str | None
+) -> None:
+    from streamnb.evaluate import tuning
+
+    ignored: dict[str, Kind] = {}
+    if labelled_at and labelled_at != time:
+        ignored[labelled_at] = "ignore"  # So that feeding this file does not make it a feature.
+    print(tuning.model_toml(contest.trials, settings, ignored), end="")
+
+
+def _print_tables(contest: "Contest") -> None:
     from streamnb.evaluate.backtest import scoreboard
 
-    print(f"{counted(better.rows, 'row')}, {len(better.model.class_counts):,} classes")
-    console().print(table(scoreboard(runs)))
-    title, rows = cut_table(better.summary())
-    if len(rows) > 2:
-        print(f"\n{printable(title)} ({better.name})")
-        console().print(table(rows, left=0))
+    trial = contest.shown()
+    print(f"{counted(trial.rows, 'row')}, {len(trial.model.class_counts):,} classes")
+    console().print(table(scoreboard(contest.compared())))
+    title, cuts = cut_table(trial.summary())
+    has_a_choice = len(cuts) > 2
+    if has_a_choice:
+        print(f"\n{printable(title)} ({trial.name})")
+        console().print(table(cuts, left=0))
+
+
+def _write_report(path: Path, file_name: str, contest: "Contest", remarks: list[str]) -> None:
+    from streamnb.atomic import write_atomically
+    from streamnb.evaluate.report import report
+
+    trial = contest.shown()
+    page = report(file_name, contest.compared(), trial.name, remarks, contest.mistakes[trial].worst)
+    write_atomically(path, page.encode())
+    say(f"wrote {path}")

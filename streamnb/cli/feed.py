@@ -1,4 +1,4 @@
-"""`streamnb feed`"""
+"""`streamnb feed`, which teaches a served model from a file. `client.feeding` does the work."""
 
 from typing import Annotated
 
@@ -30,7 +30,8 @@ def feed(
     from streamnb.files.dataset import Dataset
 
     before = client.status()
-    if unlearn and (before["config"] or {}).get("half_life"):
+    has_half_life = before["config"] and before["config"].get("half_life")
+    if unlearn and has_half_life:
         raise InvalidConfig(
             "under a half-life a row can only be taken back with its age, which a file does not"
             " tell; restore an earlier snapshot, or let the rows fade"
@@ -47,7 +48,9 @@ def feed(
         say(remark)
     if fed.skipped:
         say(f"skipped {counted(fed.skipped, 'row')} already fed; --again sends them anew")
-    sent = f"sent {counted(fed.sent, 'row')}{' to unlearn' * unlearn}"
+    sent = f"sent {counted(fed.sent, 'row')}"
+    if unlearn:
+        sent += " to unlearn"
     try:
         with progress("learning"):
             client.perform(feeding.wait_for_end, _GRACE_SECONDS)
@@ -57,5 +60,6 @@ def feed(
         return
     after = client.status()
     print(f"{sent}; the model has learned {after['learned']:,}")
-    if (rejected := after["rejected"] - before["rejected"]) > 0:
+    rejected = after["rejected"] - before["rejected"]
+    if rejected > 0:
         say(f"{counted(rejected, 'row')} rejected meanwhile; `streamnb dead list` says why")

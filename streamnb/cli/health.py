@@ -1,4 +1,4 @@
-"""`streamnb health`"""
+"""`streamnb health`, a probe for containers and monitors."""
 
 import socket
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import streamnb
-from streamnb.cli.options import RedisUrl, Timeout
+from streamnb.cli.options import RedisUrl, Timeout, split_at_commas
 from streamnb.cli.terminal import listed, say
 from streamnb.errors import NoWorker
 from streamnb.model.values import printable
@@ -24,28 +24,26 @@ def health(
 ) -> None:
     """Exit with 0 if each model has a live worker that can learn and checkpoint."""
     healthy: dict[str, None] = {}
-    for name in (name for names in model for name in names.split(",")):
-        troubles = {
-            worker: each
-            for worker, each in _troubles(redis, name, timeout).items()
-            if not here or worker.startswith(f"{socket.gethostname()}:")
-        }
+    for name in split_at_commas(model):
+        troubles = _troubles(redis, name, timeout)
+        if here:
+            host = f"{socket.gethostname()}:"
+            troubles = {each: troubles[each] for each in troubles if each.startswith(host)}
         for worker, each in troubles.items():
             for trouble in each:
                 say(f"{name}: worker {worker}: {trouble}")
         if not troubles:
-            raise NoWorker(
-                f"no worker {'on this host ' * here}is alive for {name};"
-                " start one with `streamnb worker`"
-            )
-        if all(troubles.values()):
+            nobody = "no worker on this host" if here else "no worker"
+            raise NoWorker(f"{nobody} is alive for {name}; start one with `streamnb worker`")
+        untroubled = [worker for worker, each in troubles.items() if not each]
+        if not untroubled:
             raise typer.Exit(1)
-        healthy |= dict.fromkeys(worker for worker, each in troubles.items() if not each)
+        healthy |= dict.fromkeys(untroubled)
     print(printable(listed(healthy)))
 
 
 def _troubles(url: str, name: str, timeout: float) -> dict[str, list[str]]:
-    """Of each live worker."""
+    """The live workers of a model or a pattern, each with its troubles."""
     from streamnb.client.conversation import Conversation
 
     reports: dict[str, Any]

@@ -1,4 +1,4 @@
-"""`streamnb init`"""
+"""`streamnb init`, which starts a model.toml from a file's first rows."""
 
 import json
 import re
@@ -36,13 +36,18 @@ def init(reading: Reading, file: File) -> None:
     with Dataset(file, reading) as dataset:
         sample = next(iter(dataset))
     labels = dict.fromkeys(text_of(label, "a label") for label in as_list(sample.labels))
-    print(_SETTINGS.format(labels=f"[{', '.join(map(_quoted, list(labels)[:100]))}]"))
+    quoted_labels = ", ".join(map(_quoted, list(labels)[:100]))
+    print(_SETTINGS.format(labels=f"[{quoted_labels}]"))
     rows = list(rows_of(sample.rows[:200]))
     for name, kind in dataset.kinds.items():
         values = dict.fromkeys(shown(row[name]) for row in rows if plain(row.get(name)) is not None)
-        examples = ", ".join(list(values)[: 1 if kind == "text" else 3])
+        most = 1 if kind == "text" else 3
+        examples = ", ".join(list(values)[:most])
         about = ": ".join(filter(None, [dataset.columns.reasons.get(name), examples]))
         key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
-        print(f'{key} = "{kind}"' + f"  # {about}" * bool(about))
+        line = f'{key} = "{kind}"'
+        if about:
+            line += f"  # {about}"
+        print(line)
     for remark in dataset.remarks():
         say(remark)

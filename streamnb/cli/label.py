@@ -1,4 +1,4 @@
-"""`streamnb label`, `forget` and `lookup`"""
+"""`streamnb label`, `forget` and `lookup`, for predictions that were remembered under an id."""
 
 from typing import Annotated
 
@@ -21,7 +21,8 @@ def label(client: Client, id: Id, label: Annotated[str, typer.Argument(metavar="
         "only a prediction's can be labelled; take the row back with"
         " `streamnb feed --unlearn`, and send it anew",
     )
-    if position := client.label(id, label):
+    position = client.label(id, label)
+    if position:
         report(client, position, f"labelled {shown(id)} as {shown(label)}")
     else:
         say(f"the label waits in Redis for the prediction {shown(id)}, or for a worker")
@@ -36,7 +37,8 @@ def forget(client: Client, id: Id) -> None:
         "the model keeps no copy of it to forget; give the row to `streamnb feed --unlearn`",
     )
     found = client.lookup(id)
-    if position := client.forget(id):
+    position = client.forget(id)
+    if position:
         report(client, position, f"forgot {shown(id)}")
     elif not found:
         raise InvalidRow(
@@ -52,7 +54,8 @@ def forget(client: Client, id: Id) -> None:
 @with_client
 def lookup(client: Client, id: Id) -> None:
     """Print a remembered prediction: its features, answer, time, position and labels."""
-    if not (found := client.lookup(id)):
+    found = client.lookup(id)
+    if not found:
         raise InvalidRow(_unknown(id))
     print_json(found)
 
@@ -62,6 +65,7 @@ def _unknown(id: str) -> str:
 
 
 def _refuse_event(client: Client, id: str, why: str) -> None:
+    """An event's id is easily taken for a prediction's, but no row is kept under it."""
     from streamnb.client.learning import is_event
 
     if not client.lookup(id) and client.perform(is_event, id):

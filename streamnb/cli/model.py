@@ -1,6 +1,7 @@
-"""`streamnb model`"""
+"""`streamnb model`, for what changes a served model as a whole."""
 
 import contextlib
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +27,8 @@ def list_(redis: RedisUrl = DEFAULT_URL) -> None:
     for name in model_names(redis):
         with contextlib.suppress(InvalidConfig), streamnb.Client(redis, name) as client:
             status = client.status()
-            classes, workers = len(status["class_counts"]), len(status["workers"])
+            classes = len(status["class_counts"])
+            workers = len(status["workers"])
             counts = status["learned"], classes, status["backlog"], workers
             rows.append([name, *(f"{count:,}" for count in counts)])
     if rows:
@@ -43,9 +45,11 @@ def configure(
     """Change the model's settings, on every worker at the same position."""
     from streamnb.config import ModelConfig
 
-    config, status = ModelConfig.read(file), client.status()
-    text_model = (status["config"] or config.model_dump())["text_model"]
-    if dropped := config.would_drop(status["features"], text_model):
+    config = ModelConfig.read(file)
+    status = client.status()
+    text_model = status["config"]["text_model"] if status["config"] else config.text_model
+    dropped = config.would_drop(status["features"], text_model)
+    if dropped:
         confirm(f"This drops what was learned about {listed(dropped)}. Go on?", yes)
     report(client, client.configure(config, drop=dropped), "configured")
 
@@ -66,26 +70,32 @@ def relabel(
     """Rename, merge and retire classes. The old model goes to the history."""
     changes: list[tuple[str, str | None]] = [(label, None) for label in retire or ()]
     known = client.status()["class_counts"]
-    for each in renames or ():
-        cuts = [i for i, letter in enumerate(each) if letter == "="]
-        cuts = cuts if len(cuts) == 1 else [i for i in cuts if each[:i] in known]
-        if len(cuts) != 1:
-            raise InvalidConfig(f"cannot read {shown(each)} as OLD=NEW; --retire forgets a class")
-        changes.append((each[: cuts[0]], each[cuts[0] + 1 :]))
-    if not changes or len(dict(changes)) < len(changes):
+    changes += [_old_and_new(each, known) for each in renames or ()]
+    names_one_twice = len(dict(changes)) < len(changes)
+    if not changes or names_one_twice:
         raise InvalidConfig("name each class that changes once, as OLD=NEW or with --retire")
     if retire:
         confirm(f"This forgets what was learned about {listed(retire)}. Go on?", yes)
     report(client, client.relabel(dict(changes)), "relabelled")
 
 
+def _old_and_new(rename: str, known: Container[str]) -> tuple[str, str]:
+    """Split OLD=NEW. Labels may hold = too, and then the split is after a `known` one."""
+    cuts = [i for i, letter in enumerate(rename) if letter == "="]
+    if len(cuts) > 1:
+        cuts = [i for i in cuts if rename[:i] in known]
+    if len(cuts) != 1:
+        raise InvalidConfig(f"cannot read {shown(rename)} as OLD=NEW; --retire forgets a class")
+    cut = cuts[0]
+    return rename[:cut], rename[cut + 1 :]
+
+
 @app.command()
 @with_client
 def reset(client: Client, yes: Yes = False) -> None:
     """Forget all that was learned, and keep the settings. The old model goes to the history."""
-    confirm(
-        f"Reset model {client.model!r}, which has learned {client.status()['learned']:,} rows?", yes
-    )
+    learned = client.status()["learned"]
+    confirm(f"Reset model {client.model!r}, which has learned {learned:,} rows?", yes)
     report(client, client.reset(), "reset")
 
 

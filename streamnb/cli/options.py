@@ -43,6 +43,11 @@ ConfigFile = Annotated[
 ]
 
 
+def split_at_commas(values: list[str]) -> list[str]:
+    """The names in an option that can be repeated, and can also list them with commas."""
+    return [name for value in values for name in value.split(",")]
+
+
 def _supplying(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
     """Replace a command's parameter with the options of the function that builds its value."""
     options = [
@@ -112,30 +117,42 @@ def _reading(
     ] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
 ) -> Reading:
-    kinds: dict[str, Any] = dict(each.rpartition("=")[::2] for each in kind or ())
-    separator = "\t" if separator in ("tab", "\\t") else separator
-    for name, each in kinds.items():
-        if not name or each not in get_args(Kind):
-            raise InvalidConfig(
-                f"--kind takes COLUMN={'|'.join(get_args(Kind))}, not {shown(each)}"
-            )
+    kinds = _kinds(kind or [])
+    if separator in ("tab", "\\t"):
+        separator = "\t"
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InvalidConfig(f"--separator takes one character, not {shown(separator)}")
     if decimal not in (None, ".", ","):
         raise InvalidConfig(f"--decimal takes . or , and not {shown(decimal)}")
     return Reading(
-        label,
-        kinds,
-        encoding,
-        not no_header,
-        separator,
-        not no_quoting,
-        decimal,
-        missing or (),
-        classes or (),
-        sheet,
+        label=label,
+        kinds=kinds,
+        encoding=encoding,
+        header=not no_header,
+        separator=separator,
+        quoting=not no_quoting,
+        decimal=decimal,
+        missing=missing or (),
+        classes=classes or (),
+        sheet=sheet,
     )
 
 
+def _kinds(options: list[str]) -> dict[str, Kind]:
+    """Each COLUMN=KIND. A column's name may hold = too, and the last for a column counts."""
+    kinds: dict[str, Any] = {}
+    for option in options:
+        name, _, kind = option.rpartition("=")
+        kinds[name] = kind
+    for name, kind in kinds.items():
+        if not name or kind not in get_args(Kind):
+            choices = "|".join(get_args(Kind))
+            raise InvalidConfig(f"--kind takes COLUMN={choices}, not {shown(kind)}")
+    return kinds
+
+
 with_client = _supplying("client", _client)
+"""Gives a command --redis, --model and --timeout, and calls it with the `client` for them."""
+
 with_reading = _supplying("reading", _reading)
+"""Gives a command the options for reading a file, and calls it with them as its `reading`."""

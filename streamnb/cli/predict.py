@@ -1,9 +1,9 @@
-"""`streamnb predict`"""
+"""`streamnb predict`, which asks a served model about one row or a file."""
 
 import json
 import sys
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,10 @@ from streamnb.cli.options import Client, with_client, with_reading
 from streamnb.cli.terminal import file_progress, listed, print_json, say
 from streamnb.errors import InvalidConfig, InvalidFile, InvalidRow
 from streamnb.files.reading import Known, Reading
+
+if TYPE_CHECKING:
+    from streamnb.files.chunk import Chunk
+    from streamnb.files.dataset import Dataset
 
 
 @with_client
@@ -39,7 +43,8 @@ def predict(
     ] = None,
 ) -> None:
     """Classify a row or a file, and print one line of JSON for each row."""
-    if (row is None) == (file is None) or (file and id):
+    has_both_or_neither = (row is None) == (file is None)
+    if has_both_or_neither or (file and id):
         raise InvalidConfig("give either one row as JSON, with --id if you like, or --file FILE")
     if file is not None:
         _predict_file(client, file, reading, after, explain, top)
@@ -48,44 +53,54 @@ def predict(
         features = json.loads(row or "")
     except (ValueError, RecursionError) as error:
         raise InvalidRow(f"""the row is not JSON like '{{"amount": 12.5}}' ({error})""") from None
-    print_json(client.predict(features, id=id, after=after, explain=explain, top=top).to_dict())
+    answer = client.predict(features, id=id, after=after, explain=explain, top=top)
+    print_json(answer.to_dict())
 
 
 def _predict_file(
     client: Client, file: str, reading: Reading, after: str | None, explain: bool, top: int | None
 ) -> None:
-    from streamnb.client.answers import likeliest
     from streamnb.files.dataset import Dataset
-    from streamnb.model.rows.frames import rows_of
 
-    client.wait(after or "0-0", client.timeout)
+    client.wait(after or "0-0", client.timeout)  # So that the status has the kinds by then.
     known = Known.from_status(client.status())
-    if not (kinds := known.kinds):
+    if not known.kinds:
         raise InvalidFile("the model has learned nothing yet; start with `streamnb feed`")
+    is_stdin = file == "-"
     with (
-        Dataset(
-            file, reading, known, labelled=False, live=file == "-", keeps_text=False
-        ) as dataset,
+        Dataset(file, reading, known, labelled=False, live=is_stdin, keeps_text=False) as dataset,
         file_progress("predicting", kinds=False) as watched,
     ):
-        if dataset.columns.unused:
-            say(f"not features of the model: {listed(dataset.columns.unused)}")
-        if absent := [
-            name for name, kind in kinds.items() if name not in dataset.kinds and kind != "ignore"
-        ]:
-            say(f"not in the file: {listed(absent)}")
+        _say_mismatches(dataset, known)
         for chunk in watched(dataset):
-            if explain:
-                answers: Any = (
-                    client.predict(x, after=after, explain=True) for x in rows_of(chunk.rows)
-                )
-            else:
-                answers = client.predict_many(chunk.rows, after=after)
-            if top:
-                answers = (replace(each, proba=likeliest(each.proba, top)) for each in answers)
-            if explain or top:
-                numbered = zip(chunk.lines, answers, strict=True)
-                print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))
-            else:
-                print_json(*answers.to_messages(chunk.lines))
-            sys.stdout.flush()
+            _predict_chunk(client, chunk, after, explain, top)
+            sys.stdout.flush()  # Whoever pipes rows in is waiting for these answers.
+
+
+def _say_mismatches(dataset: "Dataset", known: Known) -> None:
+    if dataset.columns.unused:
+        say(f"not features of the model: {listed(dataset.columns.unused)}")
+    used = [name for name, kind in known.kinds.items() if kind != "ignore"]
+    absent = [name for name in used if name not in dataset.kinds]
+    if absent:
+        say(f"not in the file: {listed(absent)}")
+
+
+def _predict_chunk(
+    client: Client, chunk: "Chunk", after: str | None, explain: bool, top: int | None
+) -> None:
+    from streamnb.client.answers import likeliest
+    from streamnb.model.rows.frames import rows_of
+
+    answers: Any
+    if explain:  # Only single requests are explained.
+        answers = (client.predict(x, after=after, explain=True) for x in rows_of(chunk.rows))
+    else:
+        answers = client.predict_many(chunk.rows, after=after)
+    if top:
+        answers = (replace(each, proba=likeliest(each.proba, top)) for each in answers)
+    if explain or top:
+        numbered = zip(chunk.lines, answers, strict=True)
+        print_json(*(answer.to_dict() | {"line": line} for line, answer in numbered))
+    else:
+        print_json(*answers.to_messages(chunk.lines))

@@ -1,7 +1,8 @@
-"""`streamnb snapshot`"""
+"""`streamnb snapshot`, for models as files and for the history that Redis keeps."""
 
 import json
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,11 @@ from streamnb.cli.options import AsJson, Client, with_client
 from streamnb.cli.terminal import clock_time, console, counted, group, print_json, say, table
 from streamnb.errors import InvalidSnapshot
 from streamnb.evaluate.figures import percent
-from streamnb.model.values import printable
+from streamnb.model.values import Label, printable
 
 if TYPE_CHECKING:
     from streamnb.model.classifier import NaiveBayes
+    from streamnb.model.describing import Description, Moments, Telling
 
 
 app = group("Save, inspect, restore and merge snapshots.")
@@ -46,44 +48,64 @@ def save(
     """Write the live model to a file."""
     from streamnb.atomic import write_atomically
 
-    write_atomically(file, data := client.snapshot_bytes(id))
+    data = client.snapshot_bytes(id)
+    write_atomically(file, data)
     print(printable(f"saved {len(data):,} bytes to {file}"))
 
 
 @app.command()
 def show(file: Snapshot) -> None:
     """List a snapshot's classes, features, statistics and most telling values."""
-    model, screen = _load(file), console()
-    description, counts = model.describe(), model.class_counts
+    model = _load(file)
+    description = model.describe()
     settings = model.options.model_dump(exclude_defaults=True, exclude={"features"})
     chosen = json.dumps(settings, ensure_ascii=False) if settings else "default"
     print(printable(f"{counted(model.learned, 'row')}, settings: {chosen}"), end="\n\n")
-    common = sorted(counts, key=lambda label: -counts[label])
-    shares = (
-        [label, f"{counts[label]:,.10g}", percent(counts[label] / sum(counts.values()))]
-        for label in common
-    )
-    screen.print(table([["class", "count", "share"], *shares]), "")
-    rows, distinct = [["feature", "kind", "statistics"]], description.distinct()
-    for name, kind in model.kinds.items():
-        about = f"{distinct[name]:,} distinct" if name in distinct else ""
-        if kind == "continuous" and name in description.schema.features:
-            moments = description.moments(name)
-            some = [label for label in common if label in moments][:_CLASSES_PER_FEATURE]
-            about = "; ".join(
-                f"{label}: {moments[label].mean:.6g} ± {moments[label].variance ** 0.5:.3g}"
-                for label in some
-            )
-            about += "; ..." * (len(moments) > len(some))
-        rows.append([name, kind, about])
-    screen.print(table(rows, left=3))
+
+    screen = console()
+    counts = dict(sorted(model.class_counts.items(), key=lambda pair: -pair[1]))
+    screen.print(table(_class_rows(counts, sum(model.class_counts.values()))), "")
+    screen.print(table(_feature_rows(model, description, list(counts)), left=3))
     if telling := description.telling_values():
-        values = (
-            [each.feature, each.value, each.label, f"{each.log_odds:+.2f}", f"{each.weight:,.0f}"]
-            for each in telling
-        )
-        headings = ["feature", "telling value", "points to", "log odds", "count"]
-        screen.print("", table([headings, *values], left=3))
+        screen.print("", table(_telling_rows(telling), left=3))
+
+
+def _class_rows(counts: dict[Label, float], total: float) -> Iterator[list[object]]:
+    yield ["class", "count", "share"]
+    for label, count in counts.items():
+        yield [label, f"{count:,.10g}", percent(count / total)]
+
+
+def _feature_rows(
+    model: "NaiveBayes", description: "Description", commonest_first: list[Label]
+) -> Iterator[list[object]]:
+    yield ["feature", "kind", "statistics"]
+    distinct = description.distinct()
+    for name, kind in model.kinds.items():
+        about = ""
+        if kind == "continuous" and name in description.schema.features:
+            about = _means(description.moments(name), commonest_first)
+        elif name in distinct:
+            about = f"{distinct[name]:,} distinct"
+        yield [name, kind, about]
+
+
+def _means(moments: "Mapping[Label, Moments]", commonest_first: list[Label]) -> str:
+    """A feature's mean and standard deviation in the commonest classes."""
+    some = [label for label in commonest_first if label in moments][:_CLASSES_PER_FEATURE]
+    text = "; ".join(
+        f"{label}: {moments[label].mean:.6g} ± {moments[label].variance ** 0.5:.3g}"
+        for label in some
+    )
+    if len(moments) > len(some):
+        text += "; ..."
+    return text
+
+
+def _telling_rows(telling: "list[Telling]") -> Iterator[list[object]]:
+    yield ["feature", "telling value", "points to", "log odds", "count"]
+    for each in telling:
+        yield [each.feature, each.value, each.label, f"{each.log_odds:+.2f}", f"{each.weight:,.0f}"]
 
 
 @app.command("list")
@@ -109,7 +131,8 @@ def restore(client: Client, source: Annotated[str, typer.Argument(metavar="FILE|
     """Replace the live model. The one that it replaces goes to the history."""
     is_id = re.fullmatch(r"\d+-\d+", source) and not Path(source).exists()
     try:
-        position = client.restore(client.snapshot_bytes(source) if is_id else source)
+        snapshot = client.snapshot_bytes(source) if is_id else source
+        position = client.restore(snapshot)
     except InvalidSnapshot as error:
         raise InvalidSnapshot(f"{source}: {error}") from None
     report(client, position, printable(f"restored {source}"))

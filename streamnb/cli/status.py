@@ -1,4 +1,4 @@
-"""`streamnb status`"""
+"""`streamnb status`, once or refreshed. `dashboard` lays it out."""
 
 import contextlib
 import os
@@ -26,7 +26,8 @@ def status(
     """Show what the model has learned, how well it does, and how its workers are."""
     from streamnb.cli.dashboard import Dashboard
 
-    dashboard, screen = Dashboard(), console()
+    dashboard = Dashboard()
+    screen = console()
     if as_json:
         print_json(client.status())
         while watch:
@@ -42,7 +43,8 @@ def status(
 def _watch(client: Client, dashboard: Any) -> None:
     from rich.live import Live
 
-    screen, latest = console(), client.status()
+    screen = console()
+    latest = client.status()
     with (
         contextlib.suppress(KeyboardInterrupt),
         _keys() as pressed,
@@ -51,12 +53,12 @@ def _watch(client: Client, dashboard: Any) -> None:
         while True:
             trouble = None
             try:
-                dashboard.remember(latest := client.status())
-            except StreamNBError as error:
+                latest = client.status()
+                dashboard.remember(latest)
+            except StreamNBError as error:  # The last status stays up while Redis is away.
                 trouble = str(error)
-            live.update(
-                dashboard.render(latest, screen.width, screen.height, trouble), refresh=True
-            )
+            picture = dashboard.render(latest, screen.width, screen.height, trouble)
+            live.update(picture, refresh=True)
             if "q" in pressed(1).lower():
                 return
 
@@ -73,12 +75,17 @@ def _keys() -> Iterator[Callable[[float], str]]:
     before = termios.tcgetattr(sys.stdin)
     try:
         tty.setcbreak(sys.stdin)
-        yield lambda seconds: "".join(
-            os.read(each.fileno(), 64).decode(errors="replace") or "q"
-            for each in select.select([sys.stdin], [], [], seconds)[0]
-        )
+        yield _key_from_terminal
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+
+
+def _key_from_terminal(seconds: float) -> str:
+    readable, _, _ = select.select([sys.stdin], [], [], seconds)
+    if not readable:
+        return ""
+    typed = os.read(sys.stdin.fileno(), 64).decode(errors="replace")
+    return typed or "q"  # Nothing to read means that the terminal is gone.
 
 
 def _key_without_terminal(seconds: float) -> str:

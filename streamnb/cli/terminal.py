@@ -22,6 +22,7 @@ _NAMES_SHOWN = 12
 
 
 def group(about: str) -> typer.Typer:
+    """A group of commands, with help and errors in ordinary text."""
     return typer.Typer(
         help=about,
         no_args_is_help=True,
@@ -32,6 +33,7 @@ def group(about: str) -> typer.Typer:
 
 
 def say(message: str) -> None:
+    """Tell the user something that is not the command's result."""
     print(printable(message), file=sys.stderr)
 
 
@@ -49,16 +51,16 @@ def print_json(*values: Any) -> None:
 
 
 def console(stderr: bool = False) -> "Console":
+    """A console that prints text as it is, as labels may look like rich's markup."""
     from rich.console import Console
 
-    piped = not (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(
-        stderr=stderr, markup=False, emoji=False, highlight=False, width=200 if piped else None
-    )
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 200  # A pipe would get 80 columns, and folded cells.
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def table(rows: Iterable[Iterable[object]], left: int = 1, header: bool = True) -> "Table":
-    """The first `left` columns are text, and the others figures."""
+    """A table without lines. The first `left` columns are text, and the others figures."""
     from rich.table import Table
     from rich.text import Text
 
@@ -67,26 +69,34 @@ def table(rows: Iterable[Iterable[object]], left: int = 1, header: bool = True) 
     for index, title in enumerate(first):
         side: Any = "left" if index < left else "right"
         result.add_column(title, justify=side, overflow="fold", no_wrap=index >= left)
-    for row in rest if header else [first, *rest]:
+    if not header:
+        result.add_row(*first)
+    for row in rest:
         result.add_row(*row)
     return result
 
 
 def listed(names: Iterable[object]) -> str:
+    """The first names with commas between them, and how many more there are."""
     texts = list(map(str, names))
-    more = len(texts) - _NAMES_SHOWN
-    return ", ".join(texts[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    text = ", ".join(texts[:_NAMES_SHOWN])
+    if len(texts) > _NAMES_SHOWN:
+        text += f" and {len(texts) - _NAMES_SHOWN:,} more"
+    return text
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def clock_time(seconds: float) -> str:
+    """A Unix time, in the local time zone."""
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
 
 
 def confirm(question: str, yes: bool) -> None:
+    """Ask before something is lost, unless --yes was given. A no ends the command with 1."""
     if yes:
         return
     try:
@@ -115,18 +125,24 @@ def progress(doing: str) -> Iterator[Callable[[float, float | None], None]]:
 def file_progress(
     doing: str, kinds: bool = True
 ) -> Iterator[Callable[["Dataset"], Iterator["Chunk"]]]:
-    """A function that goes through a file's chunks, and prints the kinds as they are settled."""
+    """A function that goes through a file's chunks under a bar, and tells each column's kind."""
     told: set[str] = set()
     with progress(doing) as advance:
 
         def watched(dataset: "Dataset") -> Iterator["Chunk"]:
             for chunk in dataset:
-                new = {name: kind for name, kind in chunk.kinds.items() if name not in told}
-                told.update(new)
-                for kind in get_args(Kind) if kinds else ():
-                    if names := [name for name in new if new[name] == kind]:
-                        say(f"{kind}: {listed(names)}")
+                if kinds:
+                    new = {name: kind for name, kind in chunk.kinds.items() if name not in told}
+                    told.update(new)
+                    _say_kinds(new)
                 yield chunk
                 advance(dataset.source.bytes_read(), dataset.source.size)
 
         yield watched
+
+
+def _say_kinds(kinds: dict[str, Kind]) -> None:
+    for kind in get_args(Kind):
+        names = [name for name in kinds if kinds[name] == kind]
+        if names:
+            say(f"{kind}: {listed(names)}")

@@ -1,15 +1,16 @@
-"""`streamnb worker`"""
+"""`streamnb worker`, which turns options into settings for `service.launch`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamnb.cli.options import RedisUrl
+from streamnb.cli.options import RedisUrl, split_at_commas
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 
 
 def _env(name: str, about: str, *flags: str) -> Any:
+    """An option that can also be set in the environment, as in a container."""
     return typer.Option(*flags, envvar=f"STREAMNB_{name}", help=about)
 
 
@@ -46,11 +47,11 @@ def worker(
     ] = False,
 ) -> None:
     """Learn from the log and answer requests, until SIGTERM or Ctrl-C."""
-    given = locals()
+    given = locals()  # Most options have the name of the setting that they are for.
     from streamnb.config import ModelConfig
     from streamnb.service.launch import serve
     from streamnb.service.settings import WorkerSettings
 
     values = {name: given[name] for name in WorkerSettings.model_fields if name in given}
-    settings = WorkerSettings.checked(values | {"config": config and ModelConfig.read(config)})
-    serve(redis, [name for names in model for name in names.split(",")], settings)
+    values["config"] = ModelConfig.read(config) if config else None
+    serve(redis, split_at_commas(model), WorkerSettings.checked(values))

@@ -22,12 +22,15 @@ from streamnb.model.rows import frames
 from streamnb.model.values import text_of
 
 _POINTS_PER_DOUBLING = 16
+_FEWEST_ROWS_PER_POINT = 8
 
 Watcher = Callable[[Chunk, Sequence[int], Scored], None]
 """Is shown a chunk, some of its rows' numbers, and how those were answered."""
 
 
 class Point(NamedTuple):
+    """A point of the learning curve: the headline metrics after so many rows."""
+
     rows: int
     metrics: dict[str, Any]
 
@@ -39,7 +42,7 @@ class WarmUp(NamedTuple):
     until: float | None = None
 
 
-class Run:
+class Trial:
     """One model's pass over the file. A label comes `delay` rows late, or when its chunk says.
 
     In that case the settings' `late_labels` hold, if they are given.
@@ -54,35 +57,42 @@ class Run:
         self.warm_up = warm_up
         """None once it is over."""
         self.is_dropped = False
-        """Set it to spare the run the rest of the file."""
+        """Set it to spare the trial the rest of the file."""
+        # `late_labels` counts in days, which mean nothing to a delay in rows.
         has_rules = "late_labels" in config.model_fields_set and not delay
         self.waiting = Waiting(config.late_labels if has_rules else None)
 
     @property
     def model(self) -> NaiveBayes:
+        """The model as it is now. Declaring a kind puts another in its place."""
         return self.trainer.model
 
     @property
     def metrics(self) -> Metrics:
+        """The scores of the rows since the warm-up."""
         return self.trainer.metrics
 
     @property
     def name(self) -> str:
+        """Which of the two models this is, as tables and charts call it."""
         return "weighted" if self.model.options.weighted else "plain"
 
     @property
     def log_loss(self) -> float:
+        """What trials are ranked by. It is infinite while no row has been scored."""
         loss = self.metrics.headline()["log_loss"]
         return math.inf if loss is None else float(loss)
 
     def take(self, chunk: Chunk) -> None:
+        """Predict and learn the file's next rows, pausing for each point of the curve."""
         options = self.model.options
-        if not chunk.declared.items() <= options.features.items():
+        are_all_declared = chunk.declared.items() <= options.features.items()
+        if not are_all_declared:
             self.trainer.switch_to(self.model.reconfigured(options.declaring(chunk.declared)))
         if self.warm_up:
             chunk = self._warm_up_on(chunk, self.warm_up)
         while len(chunk.rows):
-            stride = max((1 << self.rows.bit_length() >> 1) // _POINTS_PER_DOUBLING, 8)
+            stride = _rows_per_point(self.rows)
             count = stride - self.rows % stride
             self._take_part(chunk.cut(0, count), self.watchers)
             chunk = chunk.cut(count)
@@ -90,6 +100,7 @@ class Run:
                 self._add_point()
 
     def finish(self) -> None:
+        """Teach the labels that still wait, and end the curve."""
         if self.warm_up:
             raise InvalidConfig(f"--score-from leaves none of the {self.rows:,} rows to score")
         self.waiting.begin(self.model)
@@ -98,11 +109,11 @@ class Run:
         self._add_point()
 
     def _warm_up_on(self, chunk: Chunk, warm_up: WarmUp) -> Chunk:
-        """Gives the rest of the chunk."""
+        """Learn the rows that are not to be scored, and give the rest of the chunk."""
         count = max(warm_up.rows - self.rows, 0)
         if warm_up.until is not None:
             are_scored = [time >= warm_up.until for time, _ in chunk.times or ()]
-            count = [*are_scored, True].index(True)
+            count = are_scored.index(True) if any(are_scored) else len(are_scored)
         if count:
             self._take_part(chunk.cut(0, count), [])
         self.trainer.metrics = Metrics()
@@ -112,51 +123,68 @@ class Run:
         return chunk.cut(count)
 
     def _take_part(self, part: Chunk, watchers: list[Watcher]) -> None:
-        scores = self.trainer.scores = list[Scored]()
+        scores: list[Scored] = []
+        self.trainer.scores = scores  # The trainer adds to it as it scores.
         has_late_labels = self.delay or part.times
         taken = self._take_late(part, scores) if has_late_labels else self._take_at_once(part)
+        start = 0
         for scored in scores:
-            rows, taken = taken[: len(scored.truths)], taken[len(scored.truths) :]
+            stop = start + len(scored.truths)
             for watch in watchers:
-                watch(part, rows, scored)
+                watch(part, taken[start:stop], scored)
+            start = stop
 
     def _take_at_once(self, part: Chunk) -> Sequence[int]:
-        """Gives the rows that were scored."""
-        count, taken = len(part.rows), []
+        """Learn each row right after it is predicted. Gives the rows that were scored."""
         if not part.ids and not part.weights:
-            self.trainer.learn_many(
-                range(self.rows + 1, self.rows + count + 1), part.rows, part.labels
-            )
+            count = len(part.rows)
+            numbers = range(self.rows + 1, self.rows + count + 1)
+            self.trainer.learn_many(numbers, part.rows, part.labels)
             self.rows += count
             return range(count)
+        taken = []
         for i, (x, y, w, id) in enumerate(_examples(part)):
             if self.trainer.learn(self.rows + 1, x, y, w, id):
                 self.rows += 1
-                taken += [i] * bool(w)
+                if w:  # A row without weight is not scored.
+                    taken.append(i)
         self.trainer.catch_up()
         return taken
 
     def _take_late(self, part: Chunk, scores: list[Scored]) -> Sequence[int]:
-        ids, first = self.trainer.ids, self.rows
+        """Predict each row, and let its label wait. Adds to `scores`, and gives their rows."""
+        ids = self.trainer.ids
+        rows_before = self.rows
+        taken = []
+        truths = []
         self.waiting.begin(self.model)
-        taken, truths = [], []
         for i, (x, y, w, id) in enumerate(_examples(part)):
             if id is not None:
-                if (key := key_of(id)) in ids.known:
+                key = key_of(id)
+                if key in ids.known:
                     continue
                 ids.add(key)
             self.rows += 1
-            now, known = part.times[i] if part.times else (self.rows, self.rows + self.delay + 1)
+            if part.times:
+                now, known = part.times[i]
+            else:  # The rows are the clock.
+                now = self.rows
+                known = self.rows + self.delay + 1
             self.waiting.predict(x, y, w, now, known)
             taken.append(i)
             truths.append(y)
         answers = self.waiting.end()
+
         names = {
             y: text_of(serving.known_spelling(self.model, y), "the label") for y in set(truths)
         }
-        remaining = map(names.__getitem__, truths)
-        scores += filter(None, (_with_truths(each, remaining) for each in answers))
-        self.trainer.drifts += [first + row + 1 for row in self.metrics.record(scores, late=True)]
+        remaining = (names[y] for y in truths)  # Each of the answers takes its share.
+        for each in answers:
+            scored = _with_truths(each, remaining)
+            if scored:
+                scores.append(scored)
+        drift_rows = self.metrics.record(scores, late=True)
+        self.trainer.drifts += [rows_before + row + 1 for row in drift_rows]
         return taken
 
     def _add_point(self) -> None:
@@ -172,46 +200,65 @@ class Run:
         return bool(by_chance >= 5 and changes <= by_chance / 10)
 
     def summary(self) -> dict[str, Any]:
-        about: dict[str, Any] = {"rows": self.rows, "delay": self.delay}
-        about["weighted"] = self.model.options.weighted
-        about["half_life"] = self.model.options.half_life
-        found: dict[str, Any] = {"features": self.model.kinds, "drift_rows": self.trainer.drifts}
-        found["sorted_by_label"] = self.is_sorted()
-        return about | self.metrics.overall(self.model.options.costs) | found
+        """The settings that matter and all metrics, as `evaluate --json` prints them."""
+        options = self.model.options
+        return {
+            "rows": self.rows,
+            "delay": self.delay,
+            "weighted": options.weighted,
+            "half_life": options.half_life,
+            **self.metrics.overall(options.costs),
+            "features": self.model.kinds,
+            "drift_rows": self.trainer.drifts,
+            "sorted_by_label": self.is_sorted(),
+        }
+
+
+def _rows_per_point(rows: int) -> int:
+    """The curve's points move apart as the rows double, so that a long file has few of them."""
+    power_of_two = 2 ** rows.bit_length() // 2
+    return max(power_of_two // _POINTS_PER_DOUBLING, _FEWEST_ROWS_PER_POINT)
 
 
 def _examples(part: Chunk) -> Iterable[tuple[Any, Any, float, Any]]:
-    weights, ids = part.weights or itertools.repeat(1.0), part.ids or itertools.repeat(None)
+    """Each row's features, label, weight and id."""
+    weights = part.weights or itertools.repeat(1.0)
+    ids = part.ids or itertools.repeat(None)
     return zip(frames.rows_of(part.rows), frames.as_list(part.labels), weights, ids, strict=False)
 
 
 def _with_truths(scored: Scored, labels: Iterable[str]) -> Scored | None:
-    """Of a run's rows, those that were only asked about, with the next of the labels."""
-    if not (asked := scored.truths < 0).any():
+    """The rows that were only asked about, and not learned, each with the next of the labels."""
+    asked = scored.truths < 0
+    if not asked.any():
         return None
     classes = {name: c for c, name in enumerate(scored.classes)}
-    truths = [
-        classes.setdefault(name, len(classes)) for name in itertools.islice(labels, asked.sum())
-    ]
+    truths = []
+    for name in itertools.islice(labels, asked.sum()):
+        truths.append(classes.setdefault(name, len(classes)))  # The model may not know it yet.
     proba = np.zeros((len(truths), len(classes)))
     proba[:, : len(scored.classes)] = scored.proba[asked]
     return Scored(proba, scored.choices[asked], np.array(truths, np.int32), list(classes))
 
 
-def backtest(chunks: Iterable[Chunk], runs: list[Run]) -> None:
+def backtest(chunks: Iterable[Chunk], trials: list[Trial]) -> None:
+    """Take all trials through the chunks side by side, so that the file is read once."""
     try:
         for chunk in chunks:
-            for run in runs:
-                if not run.is_dropped:
-                    run.take(chunk)
-        for run in runs:
-            run.finish()
+            for trial in trials:
+                if not trial.is_dropped:
+                    trial.take(chunk)
+        for trial in trials:
+            trial.finish()
     except InvalidRow as error:  # Its row number is within a slice, which the user never sees.
         raise InvalidRow(error.reason) from None
 
 
-def scoreboard(runs: Mapping[str, Run]) -> list[list[str]]:
+def scoreboard(trials: Mapping[str, Trial]) -> list[list[str]]:
     """The models side by side, under a row of headings."""
-    summaries = [run.summary() for run in runs.values()]
-    lines = figures.lines(summaries[0], any(each["abstained"] for each in summaries))
-    return [["", *runs], *([title, *map(show, summaries)] for title, show in lines)]
+    summaries = [trial.summary() for trial in trials.values()]
+    any_abstained = any(each["abstained"] for each in summaries)
+    rows = [["", *trials]]
+    for title, show in figures.lines(summaries[0], any_abstained):
+        rows.append([title, *map(show, summaries)])
+    return rows

@@ -5,15 +5,18 @@ from typing import Any
 
 Summary = Mapping[str, Any]
 Line = tuple[str, Callable[[Summary], str]]
+"""A figure's title, and a function that writes its value for any summary."""
 
 _DOMINANT = 0.8
 
 
 def percent(share: float | None) -> str:
+    """A share from 0 to 1, like 12.3%."""
     return "-" if share is None else f"{share:.1%}"
 
 
 def decimal(value: float | None) -> str:
+    """A score, like 0.123."""
     return "-" if value is None else f"{value:.3f}"
 
 
@@ -31,75 +34,90 @@ def lines(overall: Summary, any_abstained: bool = False) -> Iterator[Line]:
     def of_class(name: str, key: str) -> Callable[[Summary], str]:
         return lambda summary: decimal(summary["classes"].get(name, {}).get(key))
 
-    def plain(key: str, show: Callable[[Any], str]) -> Callable[[Summary], str]:
+    def of_model(key: str, show: Callable[[Any], str]) -> Callable[[Summary], str]:
         return lambda summary: show(summary.get(key))
 
     for name in rare_classes(overall):
         yield f"average precision, {name}", of_class(name, "average_precision")
         yield f"ROC AUC, {name}", of_class(name, "roc_auc")
-    yield "accuracy", plain("accuracy", percent)
+    yield "accuracy", of_model("accuracy", percent)
     if any_abstained or overall["abstained"]:
-        yield (
-            "  no answer",
-            lambda each: percent(each["abstained"] / each["scored"] if each["scored"] else None),
-        )
-    yield "  majority class", plain("majority_accuracy", percent)
-    yield "  previous label", plain("previous_accuracy", percent)
+        yield "  no answer", _share_unanswered
+    yield "  majority class", of_model("majority_accuracy", percent)
+    yield "  previous label", of_model("previous_accuracy", percent)
     if overall.get("top_3_accuracy") is not None:
-        yield "top-3 accuracy", plain("top_3_accuracy", percent)
-    yield "macro F1", plain("macro_f1", decimal)
-    yield "log loss", plain("log_loss", decimal)
-    yield "calibration error", plain("calibration_error", decimal)
+        yield "top-3 accuracy", of_model("top_3_accuracy", percent)
+    yield "macro F1", of_model("macro_f1", decimal)
+    yield "log loss", of_model("log_loss", decimal)
+    yield "calibration error", of_model("calibration_error", decimal)
+
+
+def _share_unanswered(summary: Summary) -> str:
+    return percent(summary["abstained"] / summary["scored"] if summary["scored"] else None)
 
 
 def threshold_text(threshold: float) -> str:
     """With enough digits to use, however near 0 or 1 it is."""
-    digits = next((n for n in range(3, 17) if 1 - threshold >= 10.0 ** (2 - n)), 17)
+    digits = 3
+    while digits < 17 and 1 - threshold < 10.0 ** (2 - digits):
+        digits += 1
     return f"{threshold:.{digits}g}"
 
 
 def cut_table(summary: Summary) -> tuple[str, list[list[str]]]:
     """A title, and under headings what each threshold or `min_confidence` would give."""
-    if (table := summary["thresholds"]) and (rows := table["rows"]):
-        costs = ["cost"] * ("cost" in rows[0])
-        return f"Flagging rows as {table['class']}", [
-            ["threshold", "flagged", "precision", "recall", *costs],
-            *(
-                [
-                    threshold_text(row["threshold"]),
-                    *(percent(row[key]) for key in ("flagged", "precision", "recall")),
-                    *(f"{row[key]:,.10g}" for key in costs),
-                ]
-                for row in rows
-            ),
-        ]
-    levels = {row["answered"]: row for row in reversed(summary["coverage"])}
-    return "Answering only when sure", [
-        ["min_confidence", "answered", "accuracy"],
-        *(
-            [f"{row['min_confidence']:g}", percent(row["answered"]), percent(row["accuracy"])]
-            for row in reversed(levels.values())
-        ),
-    ]
+    thresholds = summary["thresholds"]
+    if thresholds and thresholds["rows"]:
+        return f"Flagging rows as {thresholds['class']}", _threshold_rows(thresholds["rows"])
+    return "Answering only when sure", _coverage_rows(summary["coverage"])
+
+
+def _threshold_rows(cuts: list[Any]) -> list[list[str]]:
+    shares = "flagged", "precision", "recall"
+    has_costs = "cost" in cuts[0]
+    headings = ["threshold", *shares]
+    if has_costs:
+        headings.append("cost")
+    rows = [headings]
+    for cut in cuts:
+        row = [threshold_text(cut["threshold"]), *(percent(cut[key]) for key in shares)]
+        if has_costs:
+            row.append(f"{cut['cost']:,.10g}")
+        rows.append(row)
+    return rows
+
+
+def _coverage_rows(cuts: list[Any]) -> list[list[str]]:
+    """Of the cuts that answer the same share of the rows, only the first is shown."""
+    distinct = {cut["answered"]: cut for cut in reversed(cuts)}
+    rows = [["min_confidence", "answered", "accuracy"]]
+    for cut in reversed(distinct.values()):
+        level = f"{cut['min_confidence']:g}"
+        rows.append([level, percent(cut["answered"]), percent(cut["accuracy"])])
+    return rows
 
 
 def worst_first(classes: Mapping[str, Any]) -> list[str]:
+    """The classes' names, by rising F1."""
+
     def f1(name: str) -> float:
-        precision, recall = classes[name]["precision"] or 0, classes[name]["recall"] or 0
+        precision = classes[name]["precision"] or 0
+        recall = classes[name]["recall"] or 0
         return 2 * precision * recall / (precision + recall or 1)
 
     return sorted(classes, key=f1)
 
 
 def class_rows(classes: Mapping[str, Any], names: list[str]) -> Iterator[list[str]]:
+    """Headings, and then the figures of each class that is named."""
     yield ["class", "rows", "precision", "recall", "avg. precision", "ROC AUC"]
     for name in names:
         each = classes[name]
-        areas = (decimal(each.get(key)) for key in ("average_precision", "roc_auc"))
         yield [
             name,
             f"{each['support']:,}",
             percent(each["precision"]),
             percent(each["recall"]),
-            *areas,
+            decimal(each.get("average_precision")),
+            decimal(each.get("roc_auc")),
         ]

@@ -2,12 +2,14 @@
 
 import heapq
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamnb.evaluate import charts, figures
 from streamnb.evaluate.answers import Mistake
-from streamnb.evaluate.backtest import Run, scoreboard
+from streamnb.evaluate.backtest import Trial, scoreboard
+from streamnb.evaluate.figures import Summary
+from streamnb.model.describing import Description
 from streamnb.model.values import printable
 
 _PAGE = """<!doctype html>
@@ -42,7 +44,9 @@ section {{ overflow-x: auto }}
 </main>
 </html>
 """
-_SIZE, _WIDE = (5.6, 3.9), (11.5, 11.5)
+_SIZE = 5.6, 3.9
+_TALL = 5.6, 4.6
+_WIDE = 11.5, 11.5
 _MOST_LISTED = 15
 
 
@@ -51,18 +55,25 @@ def _text(value: object) -> str:
 
 
 def _table(rows: Iterable[Iterable[object]], style: str = "") -> str:
-    lines = (
-        "<tr>" + "".join(f"<t{'d' if number else 'h'}>{_text(cell)}" for cell in row)
-        for number, row in enumerate(rows)
-    )
+    """The first row is the headings."""
+    lines = []
+    for number, row in enumerate(rows):
+        tag = "<td>" if number else "<th>"
+        lines.append("<tr>" + "".join(tag + _text(cell) for cell in row))
     return f'<table class="{style}">\n' + "\n".join(lines) + "\n</table>"
 
 
 def _section(title: str, about: str, body: str, wide: bool = False) -> str:
-    return f'<section class="{"wide" * wide}"><h2>{title}</h2><p>{about}</p>{body}</section>'
+    style = "wide" if wide else ""
+    return f'<section class="{style}"><h2>{title}</h2><p>{about}</p>{body}</section>'
+
+
+def _chart(title: str, about: str, draw: Any, *data: Any, size: tuple[float, float] = _SIZE) -> str:
+    return _section(title, about, charts.svg(draw, size, *data), wide=size == _WIDE)
 
 
 def _confusions(metrics: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
+    """The commonest pairs of a label and a wrong answer, with their rows and share of the label."""
     pairs = (
         (rows, label, answer)
         for label, answers in metrics["confusion"].items()
@@ -80,88 +91,93 @@ def _excerpt(row: Mapping[str, Any]) -> str:
     return text if len(text) <= 300 else text[:299] + "…"
 
 
-def report(
-    name: str, runs: Mapping[str, Run], shown: str, remarks: Iterable[str], mistakes: list[Mistake]
-) -> str:
-    """`shown` names the run that is shown in full."""
-    run = runs[shown]
-    metrics, description = run.summary(), run.model.describe()
-    classes = metrics["classes"]
-    common = sorted(
-        sorted(classes, key=lambda each: -classes[each]["support"])[: charts.MOST_CLASSES]
-    )
-    sections = []
+def _cut_sections(trials: Mapping[str, Trial], shown: str, summary: Summary) -> Iterator[str]:
+    title, cuts = figures.cut_table(summary)
+    has_a_choice = len(cuts) > 2
+    if not has_a_choice:
+        return
+    yield _section(_text(title), f"The {shown} model.", _table(cuts))
+    if summary["thresholds"]:
+        yield _chart("Precision and recall", "At every threshold.", charts.precision_recall, trials)
+    else:
+        title = "Accuracy against the share answered"
+        yield _chart(title, "As min_confidence rises.", charts.coverage, trials)
 
-    def chart(title: str, about: str, draw: Any, *data: Any, size: Any = _SIZE) -> None:
-        sections.append(_section(title, about, charts.svg(draw, size, *data), size == _WIDE))
 
-    title, cuts = figures.cut_table(metrics)
-    if len(cuts) > 2:
-        sections.append(_section(_text(title), f"The {shown} model.", _table(cuts)))
-        if metrics["thresholds"]:
-            chart("Precision and recall", "At every threshold.", charts.precision_recall, runs)
-        else:
-            chart(
-                "Accuracy against the share answered",
-                "As min_confidence rises.",
-                charts.coverage,
-                runs,
-            )
+def _learning_sections(trials: Mapping[str, Trial]) -> Iterator[str]:
     about = "Each row was predicted before it was learned. Thin lines are the latest rows alone."
-    chart("Learning curve", about, charts.learning_curve, runs)
+    yield _chart("Learning curve", about, charts.learning_curve, trials)
     about = "Below the diagonal is overconfidence. Larger dots hold more rows."
-    chart("Calibration", about, charts.calibration, runs)
+    yield _chart("Calibration", about, charts.calibration, trials)
+
+
+def _feature_sections(description: Description) -> Iterator[str]:
     if description.telling_values():
         about = "Those that point most surely to one class."
-        chart("Most telling values", about, charts.telling_values, description)
+        yield _chart("Most telling values", about, charts.telling_values, description)
     if description.schema.lanes:
         about = "How far each sets the classes' means apart."
-        chart("Most telling numbers", about, charts.telling_numbers, description)
-    if common:
-        about = f"The {shown} model, shaded by share of the row."
-        about += f" The {len(common)} commonest classes." * (len(common) < len(classes))
-        size = _WIDE if len(common) > 12 else (5.6, 4.6)
-        chart("Confusion matrix", about, charts.confusion, common, metrics["confusion"], size=size)
-        worst = figures.worst_first(classes)[:_MOST_LISTED]
-        about = f"The {shown} model, worst first." + f" {len(worst)} of {len(classes):,}." * (
-            len(worst) < len(classes)
-        )
-        sections.append(
-            _section("Classes", about, _table(figures.class_rows(classes, worst)), wide=True)
-        )
-    if confusions := _confusions(metrics):
-        sections.append(
-            _section(
-                "Commonest confusions",
-                f"The {shown} model.",
-                _table([("label", "answer", "rows", "of the label"), *confusions], "names"),
-                wide=True,
-            )
-        )
+        yield _chart("Most telling numbers", about, charts.telling_numbers, description)
+
+
+def _class_sections(shown: str, summary: Summary) -> Iterator[str]:
+    classes = summary["classes"]
+    if not classes:
+        return
+    by_rows = sorted(classes, key=lambda each: -classes[each]["support"])
+    common = sorted(by_rows[: charts.MOST_CLASSES])
+    about = f"The {shown} model, shaded by share of the row."
+    if len(common) < len(classes):
+        about += f" The {len(common)} commonest classes."
+    size = _WIDE if len(common) > charts.FEW_CLASSES else _TALL
+    counts = summary["confusion"]
+    yield _chart("Confusion matrix", about, charts.confusion, common, counts, size=size)
+
+    worst = figures.worst_first(classes)[:_MOST_LISTED]
+    about = f"The {shown} model, worst first."
+    if len(worst) < len(classes):
+        about += f" {len(worst)} of {len(classes):,}."
+    yield _section("Classes", about, _table(figures.class_rows(classes, worst)), wide=True)
+
+
+def _mistake_sections(shown: str, summary: Summary, mistakes: list[Mistake]) -> Iterator[str]:
+    if confusions := _confusions(summary):
+        body = _table([("label", "answer", "rows", "of the label"), *confusions], "names")
+        yield _section("Commonest confusions", f"The {shown} model.", body, wide=True)
     if mistakes:
-        rows = [
-            (
-                each.line,
-                each.label,
-                each.answer,
-                figures.percent(each.confidence),
-                _excerpt(each.row),
-            )
-            for each in mistakes
-        ]
-        body = _table([("line", "label", "answer", "sure", "row"), *rows], "words")
-        sections.append(
-            _section("Confident mistakes", "Some may be wrong labels.", body, wide=True)
-        )
-    kinds = [("column", "kind"), *run.model.kinds.items()]
-    sections.append(_section("Columns", "As they were read.", _table(kinds)))
-    delay = f", labels {run.delay:,} rows late" * bool(run.delay)
-    subtitle = "; ".join(
-        [f"{run.rows:,} rows, {len(run.model.class_counts):,} classes{delay}", *remarks]
-    )
+        rows: list[Iterable[object]] = [("line", "label", "answer", "sure", "row")]
+        for each in mistakes:
+            sure = figures.percent(each.confidence)
+            rows.append((each.line, each.label, each.answer, sure, _excerpt(each.row)))
+        body = _table(rows, "words")
+        yield _section("Confident mistakes", "Some may be wrong labels.", body, wide=True)
+
+
+def report(
+    name: str,
+    trials: Mapping[str, Trial],
+    shown: str,
+    remarks: Iterable[str],
+    mistakes: list[Mistake],
+) -> str:
+    """The page for the file with this `name`. It compares the trials, and has `shown` in full."""
+    trial = trials[shown]
+    summary = trial.summary()
+    kinds = [("column", "kind"), *trial.model.kinds.items()]
+    sections = [
+        *_cut_sections(trials, shown, summary),
+        *_learning_sections(trials),
+        *_feature_sections(trial.model.describe()),
+        *_class_sections(shown, summary),
+        *_mistake_sections(shown, summary, mistakes),
+        _section("Columns", "As they were read.", _table(kinds)),
+    ]
+    about = f"{trial.rows:,} rows, {len(trial.model.class_counts):,} classes"
+    if trial.delay:
+        about += f", labels {trial.delay:,} rows late"
     return _PAGE.format(
         title=_text(f"Backtest of {name}"),
-        subtitle=_text(subtitle),
-        scores=_table(scoreboard(runs)),
+        subtitle=_text("; ".join([about, *remarks])),
+        scores=_table(scoreboard(trials)),
         sections="\n".join(sections),
     )

@@ -7,7 +7,7 @@ import tomli_w
 
 from streamnb.config import ModelConfig
 from streamnb.evaluate import figures
-from streamnb.evaluate.backtest import Run
+from streamnb.evaluate.backtest import Trial
 from streamnb.files.chunk import Chunk
 from streamnb.model.values import Kind
 
@@ -15,11 +15,14 @@ HALF_LIVES = None, 300_000, 30_000, 3000, 300, 30
 
 _WORTH_IT = 0.99
 """Of the log loss. A half-life forgets, so it must gain more than noise."""
-_HOPELESS, _HALF_LIVES_TO_PROVE, _ROWS_TO_PROVE = 1.2, 20, 20_000
+_HOPELESS = 1.2
+"""Of the leader's log loss, after both so many half-lives and so many rows."""
+_HALF_LIVES_TO_PROVE = 20
+_ROWS_TO_PROVE = 20_000
 
 
 def candidates(settings: ModelConfig, has_order: bool) -> list[ModelConfig]:
-    """Simplest first. The settings' own half-life is tried too."""
+    """The settings to try, simplest first. Their own half-life is tried too."""
     half_lives = {*HALF_LIVES, settings.half_life} if has_order else {None}
     return [
         settings.model_copy(update={"weighted": weighted, "half_life": half_life})
@@ -28,56 +31,61 @@ def candidates(settings: ModelConfig, has_order: bool) -> list[ModelConfig]:
     ]
 
 
-def best(runs: Iterable[Run]) -> Run:
-    """The first run, unless a later one that has not been dropped is clearly better."""
-    found, *others = (run for run in runs if not run.is_dropped)
-    for run in others:
-        if run.log_loss < _WORTH_IT * found.log_loss:
-            found = run
+def best(trials: Iterable[Trial]) -> Trial:
+    """The first trial, unless a later one that has not been dropped is clearly better."""
+    found, *others = (trial for trial in trials if not trial.is_dropped)
+    for trial in others:
+        if trial.log_loss < _WORTH_IT * found.log_loss:
+            found = trial
     return found
 
 
-def dropping_hopeless(chunks: Iterable[Chunk], runs: list[Run]) -> Iterator[Chunk]:
-    """The chunks. Between them, weighted runs with a half-life are dropped once they are far
-    behind, as they are fitted so often that they would take most of the time."""
+def dropping_hopeless(chunks: Iterable[Chunk], trials: list[Trial]) -> Iterator[Chunk]:
+    """Pass the chunks on, and between them drop the slow trials that are far behind.
+
+    Weighted models with a half-life are fitted so often that they would take most of the time.
+    """
     for chunk in chunks:
         yield chunk
-        leader = best(runs)
-        for run in runs:
-            options, scored = run.model.options, run.metrics.headline()["scored"]
+        leader = best(trials)
+        for trial in trials:
+            options = trial.model.options
+            scored = trial.metrics.headline()["scored"]
             if options.weighted and options.half_life:
-                has_had_its_chance = scored > max(
-                    _HALF_LIVES_TO_PROVE * options.half_life, _ROWS_TO_PROVE
-                )
-                run.is_dropped |= has_had_its_chance and run.log_loss > _HOPELESS * leader.log_loss
+                enough = max(_HALF_LIVES_TO_PROVE * options.half_life, _ROWS_TO_PROVE)
+                if scored > enough and trial.log_loss > _HOPELESS * leader.log_loss:
+                    trial.is_dropped = True
 
 
-def _comparison(runs: list[Run]) -> Iterator[str]:
-    winner = best(runs)
+def _comparison(trials: list[Trial]) -> Iterator[str]:
+    winner = best(trials)
     yield "model     half_life  log loss  accuracy"
-    for run in runs:
-        options, headline = run.model.options, run.metrics.headline()
-        if options.half_life and options.half_life > run.rows and run is not winner:
+    for trial in trials:
+        options = trial.model.options
+        headline = trial.metrics.headline()
+        outlasts_file = options.half_life and options.half_life > trial.rows
+        if outlasts_file and trial is not winner:
             continue
         half_life = f"{options.half_life:,.10g}" if options.half_life else "none"
-        loss, accuracy = (
-            figures.decimal(headline["log_loss"]),
-            figures.percent(headline["accuracy"]),
-        )
-        line = f"{run.name:9} {half_life:>9} {loss:>9} {accuracy:>9}"
-        if run is winner:
+        loss = figures.decimal(headline["log_loss"])
+        accuracy = figures.percent(headline["accuracy"])
+        line = f"{trial.name:9} {half_life:>9} {loss:>9} {accuracy:>9}"
+        if trial is winner:
             line += "  best"
-        elif run.is_dropped:
-            line += f"  dropped after {run.rows:,} rows"
+        elif trial.is_dropped:
+            line += f"  dropped after {trial.rows:,} rows"
         yield line
 
 
-def model_toml(runs: list[Run], settings: ModelConfig, more_kinds: Mapping[str, Kind]) -> str:
-    """The settings with the best run's choices and kinds, under a table of all the runs."""
-    options = best(runs).model.options
+def model_toml(trials: list[Trial], settings: ModelConfig, more_kinds: Mapping[str, Kind]) -> str:
+    """The settings with the best trial's choices and kinds, under a table of all the trials."""
+    options = best(trials).model.options
     chosen = settings.model_dump(exclude_defaults=True, exclude={"weighted", "half_life"})
-    choices = {"weighted": options.weighted, "half_life": options.half_life}
-    choices["features"] = {**more_kinds, **options.features} or None  # type: ignore[assignment]
-    chosen |= {name: value for name, value in choices.items() if value is not None}
-    comments = "".join(f"# {line}\n" for line in _comparison(runs))
+    chosen["weighted"] = options.weighted
+    if options.half_life is not None:
+        chosen["half_life"] = options.half_life
+    features = {**more_kinds, **options.features}
+    if features:
+        chosen["features"] = features
+    comments = "".join(f"# {line}\n" for line in _comparison(trials))
     return f"{comments}\n{tomli_w.dumps(chosen)}"

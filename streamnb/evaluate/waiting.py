@@ -19,6 +19,8 @@ _LONG_AGO = 3 * RECENT_ROWS // 2
 
 @dataclass(slots=True)
 class _Prediction:
+    """A row that has been predicted, and waits for its label or for a correction."""
+
     row: Row
     weight: float
     labels_before: int
@@ -36,7 +38,8 @@ class Waiting:
 
     def __init__(self, rules: LateLabels | None) -> None:
         self._rules = rules
-        self._due: list[tuple[float, int, _Prediction, Any]] = []  # A heap.
+        self._due: list[tuple[float, int, _Prediction, Any]] = []
+        """A heap of each label's time, its turn among equal times, its prediction and itself."""
         self._turns = itertools.count()
         self._learned = 0
         self.too_late = 0
@@ -49,6 +52,7 @@ class Waiting:
         self._answers: list[Scored] = []
 
     def predict(self, x: Row, y: Any, w: float, now: float, known: float) -> None:
+        """Teach what is due `now`, predict the row, and keep its label until it is `known`."""
         self.teach_until(now)
         self._run.ask(x)
         prediction = _Prediction(x, w, self._learned)
@@ -56,9 +60,11 @@ class Waiting:
             heapq.heappush(self._due, (time, next(self._turns), prediction, label))
 
     def end(self) -> list[Scored]:
+        """End the stretch, and give the answers to its rows in their order."""
         return self._answers + self._run.finish()
 
     def teach_until(self, now: float) -> None:
+        """Teach each label whose time has come. One that corrects another replaces it."""
         while self._due and self._due[0][0] <= now:
             _, _, prediction, label = heapq.heappop(self._due)
             if not prediction.weight:
@@ -68,7 +74,8 @@ class Waiting:
             is_late = self._learned - prediction.labels_before > _LONG_AGO
             self._run.add(prediction.row, label, prediction.weight, is_late)
             self._learned += 1
-            prediction.label, prediction.clock = label, self._learned
+            prediction.label = label
+            prediction.clock = self._learned
 
     def _take_back(self, prediction: _Prediction) -> None:
         self._answers += self._run.finish()
@@ -89,4 +96,5 @@ class Waiting:
             if known <= expiry + rules.correctable_days * _DAY:
                 yield known, label
                 return
-        self.too_late += known < math.inf
+        if known < math.inf:
+            self.too_late += 1

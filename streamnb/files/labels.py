@@ -8,21 +8,24 @@ import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile
 from streamnb.files.reading import Known, Reading, folded
+from streamnb.model.numerals import MISSING_LABELS
 from streamnb.model.values import respelled, shown, text_of
 
-_NO_LABEL = {"na", "n/a", "#n/a", "n.a.", "nan", "null", "-", "--"}
 _TOTALS = {"total", "totals", "grandtotal", "subtotal", "summe", "gesamt", "totale", "合计", "总计"}
 
 
 def as_in_json(labels: pa.Array) -> pa.Array:
-    """Cells with TRUE as true, and 1.0 as 1."""
+    """Cells spelled as JSON would, TRUE as true and 1.0 as 1, so that both name one class."""
     distinct = labels.unique().drop_null().to_pylist()
-    if (usual := list(map(respelled, distinct))) == distinct:
+    usual = list(map(respelled, distinct))
+    if usual == distinct:
         return labels
     return pa.array(usual, labels.type).take(pc.index_in(labels, pa.array(distinct, labels.type)))
 
 
 class Labels:
+    """The labels that a file has shown so far, and those that the user or the model vouch for."""
+
     def __init__(self, reading: Reading, known: Known) -> None:
         self.met: set[str] = set()
         self._meant = {*map(respelled, known.labels), *reading.classes}
@@ -33,20 +36,28 @@ class Labels:
     ) -> None:
         """Stop at a label that would become a class which nobody meant."""
         for label in distinct:
-            if (text := text_of(label, "the label")) in self.met:
+            text = text_of(label, "the label")
+            if text in self.met:
                 continue
-            word, problem = folded(text).rstrip(":"), ""
-            if twin := self._look_alikes.get(folded(text)):
-                problem = f"only looks like the model's {shown(twin)}; spell it so"
-            elif are_cells and (word in _NO_LABEL or word in _TOTALS):
-                what = "a missing one" if word in _NO_LABEL else "a row of totals"
-                problem = f"looks like {what}; leave such rows out with --missing {shown(text)}"
+            problem = self._problem(text, are_cells)
             if problem and respelled(text) not in self._meant:
                 raise InvalidFile(
                     f"line {line_of(label)}: the label {shown(text)} {problem},"
                     f" or make it a class with --class {shown(text)}"
                 )
             self.met.add(text)
+
+    def _problem(self, text: str, is_cell: bool) -> str | None:
+        """Why a label may be a mistake, and how to mend it."""
+        if twin := self._look_alikes.get(folded(text)):
+            return f"only looks like the model's {shown(twin)}; spell it so"
+        word = folded(text).rstrip(":")
+        way_out = f"leave such rows out with --missing {shown(text)}"
+        if is_cell and word in MISSING_LABELS:
+            return f"looks like a missing one; {way_out}"
+        if is_cell and word in _TOTALS:
+            return f"looks like a row of totals; {way_out}"
+        return None
 
     def is_cut_short(self, last: Any, others: Sequence[Any]) -> bool:
         """Whether a file's very last cell is no label, but the start of one."""

@@ -10,6 +10,8 @@ from streamnb.model.words import normalised
 
 @dataclass(frozen=True)
 class Reading:
+    """The user's options for reading a file. docs/files.md explains each."""
+
     label: str | None = None
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     encoding: str = "utf-8"
@@ -30,12 +32,15 @@ class Reading:
 
 @dataclass(frozen=True)
 class Known:
+    """What a model has learned or been told, which a file for it must agree with."""
+
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     labels: Collection[str] = ()
     decimal_comma: bool = False
 
     @classmethod
     def from_status(cls, status: Mapping[str, Any]) -> Self:
+        """What a served model knows, from `Client.status`."""
         config = status["config"] or {"labels": (), "priors": ()}
         labels = {*status["class_counts"], *config["labels"], *config["priors"]}
         return cls(status["features"], labels, status["decimal_comma"])

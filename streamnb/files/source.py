@@ -22,7 +22,8 @@ from streamnb.files.lines import Lines, LiveLines
 CHUNK_ROWS = 8192
 """Kinds are inferred from the first chunk."""
 
-CHUNK_CELLS = 2**21
+_CHUNK_CELLS = 2**21
+_FEWEST_ROWS = 256
 
 Format = Literal["parquet", "arrow", "workbook", "text"]
 
@@ -35,7 +36,14 @@ _MAGIC: dict[bytes, Format] = {
 _QUIET_SECONDS = 0.5
 
 
+def rows_per_chunk(columns: int) -> int:
+    """Fewer in a very wide file, so that a chunk stays small in memory."""
+    return max(_FEWEST_ROWS, min(CHUNK_ROWS, _CHUNK_CELLS // max(columns, 1)))
+
+
 class Raw(NamedTuple):
+    """Some rows as a parser gives them: maybe nested, and with no kinds yet."""
+
     rows: pa.Table | list[dict[str, Any]]
     lines: Sequence[int]
     """Where each row is in the file."""
@@ -44,30 +52,41 @@ class Raw(NamedTuple):
 
 
 class Source:
+    """The bytes of a path, or with "-" of standard input. They are unzipped if they need it."""
+
     def __init__(self, path: str | os.PathLike[str], encoding: str) -> None:
-        self.is_stdin, self._encoding = path == "-", encoding
+        self.is_stdin = path == "-"
+        self._encoding = encoding
         self._open = contextlib.ExitStack()
         self._file: IO[bytes] = _own_stdin() if self.is_stdin else Path(path).open("rb")  # noqa: SIM115
         self.is_rereadable = not self.is_stdin and self._file.seekable()
+        self.size: int | None = None
+        """In bytes, when it was opened. A pipe has none."""
         if self.is_rereadable:  # Closing a pipe would wait for the thread that reads it.
             self._open.push(self._file)
-        self.size = os.fstat(self._file.fileno()).st_size if self.is_rereadable else None
+            self.size = os.fstat(self._file.fileno()).st_size
         self._bytes = cast(io.BufferedReader, self._file)
         if self._bytes.peek(2).startswith(b"\x1f\x8b"):
             self._bytes = cast(io.BufferedReader, gzip.GzipFile(fileobj=self._file))
 
     def close(self) -> None:
+        """Close the file and any temporary copy. A pipe stays open."""
         self._open.close()
 
     def bytes_read(self) -> int:
+        """How far into its `size` the file has been read, for a progress bar."""
         return self._file.tell() if self.is_rereadable else 0
 
     def format(self) -> Format:
+        """What the first bytes say the file is. Its name does not count."""
         start = self._bytes.peek(8)
-        return next((name for magic, name in _MAGIC.items() if start.startswith(magic)), "text")
+        for magic, name in _MAGIC.items():
+            if start.startswith(magic):
+                return name
+        return "text"
 
     def lines(self, live: bool) -> Lines:
-        """`live` if the text may still be written to."""
+        """The file as text. `live` if it may still be written to."""
         encoding = "utf-8-sig" if self._encoding.lower() in ("utf-8", "utf8") else self._encoding
         try:
             text = io.TextIOWrapper(self._bytes, encoding, newline="")
@@ -76,9 +95,11 @@ class Source:
         if live and not self.is_rereadable:
             return LiveLines(text)
         utf8 = self._bytes if self.is_rereadable and encoding == "utf-8-sig" else None
-        return Lines(self._open.enter_context(text), self._is_growing if live else None, utf8)
+        is_growing = self._is_growing if live else None
+        return Lines(self._open.enter_context(text), is_growing, utf8)
 
     def _is_growing(self) -> bool:
+        """Whether it is open for writing, or has grown after a moment's wait."""
         if _has_writer(self._file):
             return True
         age = time.time() - os.fstat(self._file.fileno()).st_mtime
@@ -86,6 +107,7 @@ class Source:
         return os.fstat(self._file.fileno()).st_size != self.size
 
     def seekable(self) -> IO[bytes]:
+        """The bytes as a file that can be read in any order, as the binary formats need."""
         if not self.is_rereadable:
             raise InvalidFile("only text can be read from a pipe; give the file's path")
         if self._bytes is self._file:
@@ -96,6 +118,7 @@ class Source:
 
     @contextlib.contextmanager
     def explaining_damage(self) -> Iterator[None]:
+        """Turn errors of decoding and unzipping into an InvalidFile that says what to do."""
         try:
             yield
         except UnicodeError:

@@ -7,14 +7,17 @@ from streamnb.files.reading import folded
 from streamnb.model.values import shown
 
 _MOST_COMPARED = 10_000
+_MOST_REMARKS = 10
 
 
 class Spellings:
+    """Groups a file's labels and categories by their folded text, to point out look-alikes."""
+
     def __init__(self) -> None:
         self._seen: dict[tuple[str, str], set[str]] = {}
 
     def note(self, column: str, values: Iterable[Any]) -> None:
-        """Of a column's categories, or with "" of the labels."""
+        """Remember some categories of a column, or some labels if `column` is ""."""
         for value in values:
             if isinstance(value, str):
                 key = column, folded(value)
@@ -22,10 +25,14 @@ class Spellings:
                     self._seen.setdefault(key, set()).add(value)
 
     def remarks(self) -> list[str]:
-        alike = [(column, each) for (column, _), each in self._seen.items() if len(each) > 1]
-        return [
-            f"{' and '.join(map(shown, sorted(values)))} differ only in case, spacing or"
-            " Unicode form, and"
-            + (f" are separate values of {shown(column)}" if column else " are separate classes")
-            for column, values in sorted(alike, key=lambda each: each[0])[:10]
-        ]
+        """A sentence for each of the first groups of values that look alike."""
+        groups = [(column, values) for (column, _), values in self._seen.items() if len(values) > 1]
+        groups.sort(key=lambda group: group[0])
+        remarks = []
+        for column, values in groups[:_MOST_REMARKS]:
+            names = " and ".join(map(shown, sorted(values)))
+            what = f"values of {shown(column)}" if column else "classes"
+            remarks.append(
+                f"{names} differ only in case, spacing or Unicode form, and are separate {what}"
+            )
+        return remarks

@@ -7,7 +7,6 @@ import itertools
 import json
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from operator import itemgetter
 from typing import IO, Any
 
 import msgspec
@@ -18,7 +17,7 @@ import pyarrow.json
 
 from streamnb.errors import InvalidFile
 from streamnb.files.lines import Lines
-from streamnb.files.source import CHUNK_CELLS, CHUNK_ROWS, Raw
+from streamnb.files.source import CHUNK_ROWS, Raw, rows_per_chunk
 from streamnb.model.values import shown
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -38,6 +37,7 @@ def _object(text: str, line: int) -> dict[str, Any]:
 
 
 def _objects(texts: list[str], lines: list[int]) -> list[dict[str, Any]]:
+    """By the fast decoder, or else by the one that is lenient and can name the line."""
     try:
         return list(map(_decode_object, texts))
     except (ValueError, RecursionError):
@@ -45,20 +45,23 @@ def _objects(texts: list[str], lines: list[int]) -> list[dict[str, Any]]:
 
 
 class JsonLines:
+    """A file with one JSON object on each line."""
+
     def __init__(self, lines: Lines, keeps_text: bool) -> None:
-        self._lines, self._keeps_text = lines, keeps_text
+        self._lines = lines
+        self._keeps_text = keeps_text
         self._schema: pa.Schema | None = None
 
     def expect(self, schema: pa.Schema) -> None:
         """Later lines of this shape may come as a table."""
-        with contextlib.suppress(pa.ArrowException):
-            schema = pa.unify_schemas(
-                [self._schema or schema, schema], promote_options="permissive"
-            )
+        earlier = self._schema or schema
+        with contextlib.suppress(pa.ArrowException):  # If the two clash, the newer one holds.
+            schema = pa.unify_schemas([earlier, schema], promote_options="permissive")
         self._schema = schema
         self._lines.read_ahead(self._regular_rows)
 
     def _regular_rows(self, block: bytes) -> pa.Table | None:
+        """A row for each line, parsed by Arrow. None if any line is not as expected."""
         try:
             table = pa.json.read_json(
                 pa.py_buffer(block),
@@ -68,59 +71,68 @@ class JsonLines:
             table.validate(full=True)
         except pa.ArrowException:
             return None
-        ends = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        return table if len(table) == ends and not block.startswith(BOM_UTF8) else None
+        lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        if len(table) != lines or block.startswith(BOM_UTF8):
+            return None
+        return table
 
     def chunks(self) -> Iterator[Raw]:
+        """The rows: as objects, or as tables once `expect` has been told their shape."""
         start = 1
         while True:
             if parsed := self._lines.take_parsed():
                 block, table = parsed
-                yield Raw(
-                    table,
-                    range(start, start + len(table)),
-                    _lines_of(block) if self._keeps_text else (),
-                )
+                texts = _lines_of(block) if self._keeps_text else ()
+                yield Raw(table, range(start, start + len(table)), texts)
                 start += len(table)
-            elif batch := self._lines.take(CHUNK_ROWS):
-                yield from self._any_rows(batch, start)
-                start += len(batch)
-            else:
+                continue
+            batch = self._lines.take(CHUNK_ROWS)
+            if not batch:
                 return
+            yield from self._any_rows(batch, start)
+            start += len(batch)
 
     def _any_rows(self, batch: list[str], start: int) -> Iterator[Raw]:
-        lines = self._lines
-        filled = list(filter(itemgetter(1), enumerate(map(str.strip, batch), start)))
-        if filled and filled[-1][0] == lines.unended:
+        stripped = list(map(str.strip, batch))
+        numbers = list(itertools.compress(itertools.count(start), stripped))
+        texts = list(filter(None, stripped))
+        if texts and numbers[-1] == self._lines.unended:
             try:
-                _object(filled[-1][1], 0)
+                _object(texts[-1], numbers[-1])
             except InvalidFile:
-                lines.excuses(filled.pop()[0])
-        if filled:
-            numbers, texts = (list(map(itemgetter(i), filled)) for i in range(2))
+                self._lines.excuses(numbers.pop())
+                texts.pop()
+        if texts:
             yield Raw(_objects(texts, numbers), numbers, texts)
 
 
 def _lines_of(block: bytes) -> pa.Array:
+    """A block's lines without the blanks around them, and without a Python string for each."""
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
     buffers = [None, pa.py_buffer(np.append(0, ends).astype(np.int64)), pa.py_buffer(block)]
     return pc.ascii_trim_whitespace(pa.Array.from_buffers(pa.large_string(), len(ends), buffers))
 
 
 def json_array_chunks(lines: Lines) -> Iterator[Raw]:
-    """The whole array is held in memory."""
+    """The objects of one JSON array, which is read into memory whole."""
     try:
-        rows = json.loads(
-            "".join(itertools.chain.from_iterable(iter(lambda: lines.take(CHUNK_ROWS), [])))
-        )
+        rows = json.loads(_all_text(lines))
     except (ValueError, RecursionError) as error:
         raise InvalidFile(f"this is not one JSON array of objects ({error})") from None
     for start in range(0, len(rows), CHUNK_ROWS):
         some = rows[start : start + CHUNK_ROWS]
-        for number, row in enumerate(some, start + 1):
+        numbers = range(start + 1, start + 1 + len(some))
+        for number, row in zip(numbers, some, strict=True):
             if not isinstance(row, dict):
                 raise InvalidFile(f"item {number} of the array is not a JSON object")
-        yield Raw(some, range(start + 1, start + 1 + len(some)), list(map(json.dumps, some)))
+        yield Raw(some, numbers, list(map(json.dumps, some)))
+
+
+def _all_text(lines: Lines) -> str:
+    taken: list[str] = []
+    while batch := lines.take(CHUNK_ROWS):
+        taken += batch
+    return "".join(taken)
 
 
 def workbook_lines(file: IO[bytes], sheet: str | None) -> tuple[Lines, list[str]]:
@@ -137,24 +149,30 @@ def workbook_lines(file: IO[bytes], sheet: str | None) -> tuple[Lines, list[str]
     filled = [name for name, each in sheets.items() if each.height]
     if sheet is not None and sheet not in sheets:
         raise InvalidFile(f"there is no sheet {shown(sheet)} among {shown(list(sheets))}")
+    others: list[str] = []
+    if sheet is None and filled:
+        sheet, *others = filled
     text = io.StringIO(newline="")
-    for name in filled[:1] if sheet is None else [sheet]:
-        rows = sheets[name].to_python(skip_empty_area=False)
+    if sheet is not None:
+        rows = sheets[sheet].to_python(skip_empty_area=False)
         csv.writer(text).writerows(map(_cell_text, row) for row in rows)
     text.seek(0)
-    return Lines(text), filled[1:] if sheet is None else []
+    return Lines(text), others
 
 
 def _cell_text(cell: Any) -> str:
+    """On one line, so that lines count rows. A workbook stores 1 as 1.0."""
     if type(cell) is float and cell.is_integer():
         return str(int(cell))
     return " ".join(str(cell).splitlines())
 
 
 def table_chunks(file: IO[bytes], is_parquet: bool) -> Iterator[Raw]:
+    """The rows of a Parquet or Arrow file, numbered from 1."""
     start = 1
     try:
-        for whole in _parquet_batches(file) if is_parquet else _arrow_batches(file):
+        batches = _parquet_batches(file) if is_parquet else _arrow_batches(file)
+        for whole in batches:
             whole.validate(full=True)
             for offset in range(0, len(whole), CHUNK_ROWS):
                 table = pa.Table.from_batches([whole.slice(offset, CHUNK_ROWS)])
@@ -171,9 +189,9 @@ def _parquet_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
     parquet = pq.ParquetFile(
         file, pre_buffer=False, buffer_size=2**20, arrow_extensions_enabled=True
     )
+    # pandas stores its index under such a name, and that is no feature.
     names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
-    size = max(256, min(CHUNK_ROWS, CHUNK_CELLS // max(len(names), 1)))
-    return (batch.select(names) for batch in parquet.iter_batches(size))
+    return (batch.select(names) for batch in parquet.iter_batches(rows_per_chunk(len(names))))
 
 
 def _arrow_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
@@ -186,7 +204,8 @@ def _with_json_read(table: pa.Table, rows: range) -> Raw:
     if not any(map(_needs_objects, table.schema.types)):
         return Raw(table, rows)
     objects = table.to_pylist(maps_as_pydicts="lossy")
-    for field in (each for each in table.schema if isinstance(each.type, pa.JsonType)):
+    json_fields = [field for field in table.schema if isinstance(field.type, pa.JsonType)]
+    for field in json_fields:
         for number, row in zip(rows, objects, strict=True):
             try:
                 row[field.name] = json.loads(row[field.name] or "null")
@@ -195,7 +214,7 @@ def _with_json_read(table: pa.Table, rows: range) -> Raw:
     return Raw(objects, rows, table)
 
 
-def _needs_objects(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return any(_needs_objects(field.type) for field in kind)
-    return bool(pa.types.is_nested(kind)) or isinstance(kind, pa.BaseExtensionType)
+def _needs_objects(arrow_type: pa.DataType) -> bool:
+    if pa.types.is_struct(arrow_type):
+        return any(_needs_objects(field.type) for field in arrow_type)
+    return bool(pa.types.is_nested(arrow_type)) or isinstance(arrow_type, pa.BaseExtensionType)

@@ -1,6 +1,6 @@
 """A model's settings and their rules."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -19,19 +19,31 @@ Renames = dict[str, Label | None]
 """Classes, by their text, with their new labels. None retires one."""
 
 
+def is_below_ignored(name: str, kind_of: Callable[[str], Kind | None]) -> bool:
+    """Whether a nested feature is inside an ignored object, as `card.bin` is inside `card`."""
+    parent = name.rpartition(".")[0]
+    while parent:
+        if kind_of(parent) == "ignore":
+            return True
+        parent = parent.rpartition(".")[0]
+    return False
+
+
 def checked_renames(changes: Any) -> Renames:
+    """A user's old and new labels as `Renames`. Raises InvalidConfig if one is no label."""
     if not isinstance(changes, Mapping):
         raise InvalidConfig(f"give old labels with new ones, as a dict, and not {shown(changes)}")
     try:
-        for new in (each for each in changes.values() if each is not None):
-            name_of(new, "a new label")
+        for new in changes.values():
+            if new is not None:
+                name_of(new, "a new label")
         return {name_of(old, "an old label"): plain(new) for old, new in changes.items()}
     except InvalidRow as error:
         raise InvalidConfig(str(error)) from None
 
 
 def renamed(name: str | None, renames: Renames) -> str | None:
-    """The text of what a class becomes."""
+    """The text of what a class becomes, or None if it is retired."""
     new = renames.get(name or "", name)
     return None if new is None else name_of(new, "a label")
 
@@ -55,6 +67,7 @@ class Settings(BaseModel):
 
     @classmethod
     def checked(cls, values: Any) -> Self:
+        """Settings from a user's values. Raises InvalidConfig, in one line, for a bad one."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -62,6 +75,8 @@ class Settings(BaseModel):
 
 
 class Limits(Settings):
+    """How far a model may grow, so that stray data cannot use up the memory."""
+
     features: int = Field(default=100_000, ge=1, le=10**7)
     classes: int = Field(default=1_000, ge=1, le=10_000)
     values: int = Field(default=2_000_000, ge=1, le=10**9)
@@ -69,6 +84,8 @@ class Limits(Settings):
 
 
 class Options(Settings):
+    """What a model is told and does not learn. docs/model.md explains each setting."""
+
     features: dict[Name, Kind] = {}
     alpha: float = Field(default=1.0, ge=0, le=1e12)
     ddof: int = Field(default=0, ge=0, le=1)
@@ -92,35 +109,54 @@ class Options(Settings):
             raise ValueError(f"default_kind 'counts' keeps the feature name {BAG!r} for itself")
         if self.priors and self.labels and set(self.priors) != set(self.labels):
             raise ValueError("priors and labels must name the same classes")
-        if self.allowed_labels and (unknown := self.named_labels - self.allowed_labels):
+        unknown = self.named_labels - self.allowed_labels
+        if self.allowed_labels and unknown:
             raise ValueError(f"costs name {shown(min(unknown))}, which is not an allowed label")
         return self
 
     @property
     def allowed_labels(self) -> set[str]:
-        """Empty if any label may come. A class without a fixed prior could not be scored."""
+        """The only labels that may come, or none if any may.
+
+        Fixed priors limit them too, as a class without one could not be scored.
+        """
         return set(self.labels or self.priors)
 
     @property
     def named_labels(self) -> set[str]:
+        """Every label that the settings mention."""
         return self.allowed_labels.union(self.costs, *self.costs.values())
 
     def relabelled(self, renames: Renames) -> Self:
-        """Merged classes add their priors, and keep the costs of the one that keeps its name."""
+        """These options, for a model whose classes are renamed, merged or retired."""
+        new_labels = (renamed(label, renames) for label in self.labels)
+        changes = {
+            "priors": self._relabelled_priors(renames),
+            "costs": self._relabelled_costs(renames),
+            "labels": list(dict.fromkeys(label for label in new_labels if label)),
+        }
+        return self.checked(self.model_dump() | changes)
+
+    def _relabelled_priors(self, renames: Renames) -> dict[str, float]:
+        """Merged classes add their priors."""
         priors: dict[str, float] = {}
         for name, prior in self.priors.items():
             if new := renamed(name, renames):
                 priors[new] = priors.get(new, 0) + prior
-        costs: dict[str, dict[str, float]] = {}
+        return priors
+
+    def _relabelled_costs(self, renames: Renames) -> dict[str, dict[str, float]]:
+        """Merged classes keep the costs of the one that keeps its name."""
         pairs = [(truth, answer) for truth in self.costs for answer in self.costs[truth]]
-        for old in sorted(pairs, key=lambda pair: len(renames.keys() & pair)):
-            truth, answer = (renamed(name, renames) for name in old)
-            if truth and answer and (truth != answer or old[0] == old[1]):
-                costs.setdefault(truth, {}).setdefault(answer, self.costs[old[0]][old[1]])
-        labels = list(dict.fromkeys(filter(None, (renamed(each, renames) for each in self.labels))))
-        return self.checked(
-            self.model_dump() | {"priors": priors, "costs": costs, "labels": labels}
-        )
+        pairs.sort(key=lambda pair: len(renames.keys() & pair))  # The first cost for a pair stays.
+        costs: dict[str, dict[str, float]] = {}
+        for old_truth, old_answer in pairs:
+            truth = renamed(old_truth, renames)
+            answer = renamed(old_answer, renames)
+            is_no_mistake_now = truth == answer and old_truth != old_answer
+            if truth and answer and not is_no_mistake_now:
+                costs.setdefault(truth, {}).setdefault(answer, self.costs[old_truth][old_answer])
+        return costs
 
     def answers_alike(self, other: "Options") -> bool:
         """Whether the same statistics give the same answers under both, now and later."""
@@ -128,32 +164,26 @@ class Options(Settings):
         return self.model_dump(exclude=neutral) == other.model_dump(exclude=neutral)
 
     def declared_kind(self, name: str) -> Kind | None:
-        if self._is_below_ignored(name):
+        """The kind that the settings give a feature, or None if its values are to decide."""
+        if self.features and is_below_ignored(name, self.features.get):
             return "ignore"
         if self.default_kind == "counts":
             return "text" if name == BAG else self.features.get(name)
         return self.features.get(name, self.default_kind)
-
-    def _is_below_ignored(self, name: str) -> bool:
-        while self.features and (name := name.rpartition(".")[0]):
-            if self.features.get(name) == "ignore":
-                return True
-        return False
 
     def declaring(self, kinds: Mapping[str, Kind]) -> Self:
         """These options, with more features declared."""
         return self.checked(self.model_dump() | {"features": {**self.features, **kinds}})
 
     def would_drop(self, kinds: Mapping[str, Kind], text_model: TextModel) -> list[str]:
-        """The features whose statistics cannot carry over to these options."""
-        recounted = (text_model == "bernoulli") != (self.text_model == "bernoulli")
-        return [
-            name
-            for name, kind in kinds.items()
-            if kind != "ignore"
-            and (
-                self.features.get(name, kind) != kind
-                or self._is_below_ignored(name)
-                or (kind == "text" and recounted)
-            )
-        ]
+        """Of a model with these kinds and text model, the features that cannot carry over."""
+        counts_words_differently = (text_model == "bernoulli") != (self.text_model == "bernoulli")
+        dropped = []
+        for name, kind in kinds.items():
+            if kind == "ignore":
+                continue
+            changes_kind = self.features.get(name, kind) != kind
+            needs_other_counts = kind == "text" and counts_words_differently
+            if changes_kind or needs_other_counts or is_below_ignored(name, self.features.get):
+                dropped.append(name)
+        return dropped

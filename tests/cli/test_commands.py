@@ -1,3 +1,5 @@
+"""The commands, as a user types them."""
+
 import io
 import json
 import os
@@ -27,7 +29,8 @@ def fed(client, tmp_path, monkeypatch):
 
 
 def test_predict_prints_the_reply(fed, cli):
-    x, local = ROWS[0][0], learned(ROWS)
+    x = ROWS[0][0]
+    local = learned(ROWS)
     answer = json.loads(cli("predict", json.dumps(x), "--explain").out)
     assert (answer["label"], answer["proba"]) == (local.predict_one(x), local.predict_proba_one(x))
     assert answer["explanation"]["log_odds"] == local.explain_one(x).log_odds
@@ -122,11 +125,9 @@ def test_the_live_view_fits_with_77_classes_and_chinese_names(client, width):
             *split(mixed_rows(2000, classes=[f"第{i}类问题需要人工处理" * 2 for i in range(77)]))
         )
     )
-    dashboard, status, screen = (
-        Dashboard(),
-        client.status(),
-        Console(width=width, file=io.StringIO()),
-    )
+    dashboard = Dashboard()
+    status = client.status()
+    screen = Console(width=width, file=io.StringIO())
     for _ in range(100):
         dashboard.remember(status)
     screen.print(dashboard.render(status, width, height=40))
@@ -198,10 +199,8 @@ def test_the_demo_runs_on_a_users_file_without_a_redis_server(cli, tmp_path, mon
 
 
 def test_the_demo_keeps_running_when_asked_and_then_cleans_up(tmp_path):
-    command, environment = (
-        [sys.executable, "-m", "streamnb", "demo", "--keep"],
-        os.environ | {"TMPDIR": str(tmp_path)},
-    )
+    command = [sys.executable, "-m", "streamnb", "demo", "--keep"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as demo:
         try:
             url = (
@@ -236,7 +235,8 @@ def test_relabel_reads_labels_that_hold_an_equals_sign(client, cli):
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_evaluate_says_when_a_file_is_sorted_and_can_shuffle_it(cli, tmp_path, suffix):
-    path, rows = tmp_path / f"rows.{suffix}", sorted(mixed_rows(9000), key=lambda row: row[1])
+    path = tmp_path / f"rows.{suffix}"
+    rows = sorted(mixed_rows(9000), key=lambda row: row[1])
     table = pd.DataFrame(split(rows)[0]).assign(label=split(rows)[1])
     if suffix == "csv":
         table.to_csv(path, index=False)

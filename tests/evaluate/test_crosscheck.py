@@ -1,3 +1,5 @@
+"""`streamnb crosscheck` passes where we agree with river, and fails where we would not."""
+
 import pandas as pd
 import pytest
 

@@ -1,3 +1,5 @@
+"""The metrics and the drift detector against river's."""
+
 import json
 import random
 
@@ -17,21 +19,21 @@ ROWS = mixed_rows(1500)
 
 def by_hand(rows, delay=0, **options):
     """Each scored row's label, answer and probabilities."""
-    model, scored = NaiveBayes(**options), []
+    model = NaiveBayes(**options)
+    scored = []
     for i, (x, y) in enumerate(rows):
         if i > delay:
             model.learn_one(*rows[i - delay - 1])
-        if (proba := model.predict_proba_one(x)) and (delay or y in proba):
+        proba = model.predict_proba_one(x)
+        if proba and (delay or y in proba):
             scored.append((y, model.predict_one(x), {y: 0.0} | proba))
     return scored
 
 
 def assert_equals_river(summary, scored):
-    accuracy, loss, confusion = (
-        metrics.Accuracy(),
-        metrics.CrossEntropy(),
-        metrics.ConfusionMatrix(),
-    )
+    accuracy = metrics.Accuracy()
+    loss = metrics.CrossEntropy()
+    confusion = metrics.ConfusionMatrix()
     for y, answer, proba in scored:
         loss.update(y, proba)
         if answer is not None:
@@ -55,7 +57,8 @@ def assert_equals_river(summary, scored):
 
 
 def observed(rows, step, **options):
-    model, found = NaiveBayes(**options), Metrics()
+    model = NaiveBayes(**options)
+    found = Metrics()
     for start in range(0, len(rows), step):
         found.record(model.score_then_learn(*split(rows[start : start + step])))
         found = Metrics.from_contents(found.to_contents())
@@ -64,7 +67,8 @@ def observed(rows, step, **options):
 
 @pytest.mark.parametrize("options", [{}, {"min_confidence": 0.8, "costs": {"a": {"b": 9}}}])
 def test_overall_and_recent_metrics_equal_rivers(options):
-    found, scored = observed(ROWS, 400, **options), by_hand(ROWS, **options)
+    found = observed(ROWS, 400, **options)
+    scored = by_hand(ROWS, **options)
     assert_equals_river(found.overall(), scored)
     assert_equals_river(found.recent(), scored[-1000:])
 
@@ -101,12 +105,11 @@ def errors(rates, seed=0):
 
 
 def test_drift_is_where_rivers_adwin_sees_it_and_only_for_the_worse():
-    stream, ours, theirs = (
-        errors([0.1] * 500 + [0.2] * 500 + [0.05] * 500),
-        Drift(),
-        drift.ADWIN(**SETTINGS),
-    )
-    found, expected = list(ours.rises(stream)), []
+    stream = errors([0.1] * 500 + [0.2] * 500 + [0.05] * 500)
+    ours = Drift()
+    theirs = drift.ADWIN(**SETTINGS)
+    found = list(ours.rises(stream))
+    expected = []
     for i, each in enumerate(stream):
         theirs.update(each)
         expected += [i] * theirs.drift_detected
@@ -116,7 +119,9 @@ def test_drift_is_where_rivers_adwin_sees_it_and_only_for_the_worse():
 
 @pytest.mark.parametrize("rate", [0.01, 0.3])
 def test_a_steady_stream_raises_no_alarm_and_a_reloaded_detector_agrees(rate):
-    detector, chance = Drift(), random.Random(0)
+    detector = Drift()
+    chance = random.Random(0)
     assert not list(detector.rises(errors([rate] * (30_000 + chance.randrange(99)))))
-    twin, worse = Drift(detector.errors), errors([rate + 0.1] * 200)
+    twin = Drift(detector.errors)
+    worse = errors([rate + 0.1] * 200)
     assert list(detector.rises(worse)) == list(twin.rises(worse)) != []

@@ -1,3 +1,5 @@
+"""The backtest's HTML page."""
+
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -9,7 +11,9 @@ from tests.rows import mixed_rows, split
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.texts, self.links = [], [], []
+        self.tags = []
+        self.texts = []
+        self.links = []
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):

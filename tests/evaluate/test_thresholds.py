@@ -25,7 +25,8 @@ def payments(rows, rate, seed=0):
 @pytest.fixture
 def evaluate(cli, tmp_path):
     def evaluate(table, *options):
-        table.to_csv(path := tmp_path / "rows.csv", index=False)
+        path = tmp_path / "rows.csv"
+        table.to_csv(path, index=False)
         out = tmp_path / "answers.csv"
         result = cli(
             "evaluate", path, "--label", table.columns[-1], "--json", "--predictions", out, *options
@@ -42,7 +43,8 @@ def scored(answers):
 
 def assert_areas_equal_sklearns(result, answers):
     for name, found in result["classes"].items():
-        truth, p = answers["label"] == name, answers[f"p({name})"]
+        truth = answers["label"] == name
+        p = answers[f"p({name})"]
         expected = metrics.roc_auc_score(truth, p), metrics.average_precision_score(truth, p)
         assert (found["roc_auc"], found["average_precision"]) == pytest.approx(expected, abs=0.002)
 
@@ -77,7 +79,8 @@ def test_ties_count_as_in_scikit_learn(client):
 @pytest.mark.parametrize("options", [[], ["--weighted"]])
 def test_figures_for_many_classes(evaluate, options):
     result, answers = evaluate(pd.read_csv(public("banking77.csv.gz")), *options)
-    assert_areas_equal_sklearns(result, answers := scored(answers))
+    answers = scored(answers)
+    assert_areas_equal_sklearns(result, answers)
     names = sorted(result["classes"])
     proba = answers[[f"p({name})" for name in names]]
     assert result["macro_f1"] == pytest.approx(
@@ -98,13 +101,15 @@ def test_figures_for_many_classes(evaluate, options):
 def test_each_threshold_gives_what_its_line_says(evaluate, tmp_path):
     (tmp_path / "model.toml").write_text("[costs.fraud]\nlegit = 20\n")
     result, answers = evaluate(payments(20_000, 0.01), "--config", tmp_path / "model.toml")
-    table, answers = result["thresholds"], scored(answers)
+    table = result["thresholds"]
+    answers = scored(answers)
     assert (table["class"], [round(row["flagged"], 2) for row in table["rows"]][3:6]) == (
         "fraud",
         [0.01, 0.02, 0.05],
     )
     for row in table["rows"]:
-        flagged, fraud = answers["p(fraud)"] >= row["threshold"], answers["label"] == "fraud"
+        flagged = answers["p(fraud)"] >= row["threshold"]
+        fraud = answers["label"] == "fraud"
         assert [row[key] for key in ("flagged", "precision", "recall", "cost")] == pytest.approx(
             [
                 flagged.mean(),
@@ -116,8 +121,10 @@ def test_each_threshold_gives_what_its_line_says(evaluate, tmp_path):
 
 
 def test_a_rare_class_leads_and_abstentions_are_shown(cli, client, tmp_path):
-    payments(3000, 0.05).to_csv(path := tmp_path / "rows.csv", index=False)
-    (config := tmp_path / "model.toml").write_text("min_confidence = 0.999\n")
+    path = tmp_path / "rows.csv"
+    payments(3000, 0.05).to_csv(path, index=False)
+    config = tmp_path / "model.toml"
+    config.write_text("min_confidence = 0.999\n")
     cli("model", "configure", config)
     cli("feed", path, "--label", "label")
     for out in (

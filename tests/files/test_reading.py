@@ -1,3 +1,5 @@
+"""A file gives the same rows however it was saved, or a message that names the line."""
+
 import datetime
 import gzip
 import io
@@ -27,14 +29,14 @@ EXPECTED = [
     ({"amount": 7, "zip": "10001"}, "no"),
 ]
 SEMICOLONS = CLEAN.replace(",", ";")
+PARQUET = pd.DataFrame([x | {"label": y} for x, y in EXPECTED], list("abcd")).to_parquet()
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content, label="label", **options):
-        (path := tmp_path / "data").write_bytes(
-            content.encode() if isinstance(content, str) else content
-        )
+        path = tmp_path / "data"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
         with Dataset(path, Reading(label, **options)) as dataset:
             dataset.rows = [
                 ({name: value for name, value in x.items() if value is not None}, y)
@@ -74,10 +76,8 @@ AS_SAVED = {
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "JSON Lines": "".join(json.dumps(x | {"label": y}) + "\n\n" for x, y in EXPECTED),
     "events": "".join(json.dumps({"features": x, "label": y}) + "\n" for x, y in EXPECTED),
-    "Parquet": (
-        parquet := pd.DataFrame([x | {"label": y} for x, y in EXPECTED], list("abcd")).to_parquet()
-    ),
-    "gzipped Parquet": gzip.compress(parquet, mtime=0),
+    "Parquet": PARQUET,
+    "gzipped Parquet": gzip.compress(PARQUET, mtime=0),
 }
 
 
@@ -158,7 +158,7 @@ def test_quotes_as_ordinary_text(read):
         ),
         ('{"a.b":1,"a":{"b":2},"label":"a"}\n', "two columns are named 'a.b'"),
         (AS_SAVED["gzip"][:-9], "cut short"),
-        (parquet[:-9], "cut short"),
+        (PARQUET[:-9], "cut short"),
         (b"PK\x03\x04....", "zip archive"),
     ],
     ids=range(17),
@@ -255,7 +255,8 @@ def test_public_files_as_they_were_saved(cli, name, label, option, rows, accurac
 
 def test_arrow_and_the_csv_module_read_alike(monkeypatch):
     monkeypatch.setattr("streamnb.files.delimited.HEAD_LINES", 1)
-    chance, outcomes = random.Random(0), set()
+    chance = random.Random(0)
+    outcomes = set()
     odd = ["", " ", "a", "b", "\\", "\0", "\ufeff", "\xa0é", '"', '""', '"x,y"', '"x""y"', '"x\ny"']
     odd += [' "x"', '"x" ', 'x"y', ",", "\n", "\r", "NULL", "'x'", "\x1c", "\u2028"]
 
@@ -275,7 +276,8 @@ def test_arrow_and_the_csv_module_read_alike(monkeypatch):
 
     for _ in range(1500):
         rows = [[chance.choice(odd) if chance.random() < 0.3 else "1" for _ in "ab"] for _ in "xy"]
-        end, quoting = chance.choice(["\n", "\r\n", "\r"]), chance.random() < 0.8
+        end = chance.choice(["\n", "\r\n", "\r"])
+        quoting = chance.random() < 0.8
         text = end.join(map(",".join, ["ab", *rows])) + chance.choice([end, ""])
         found = outcome(text, quoting)
         with monkeypatch.context() as patch:
@@ -286,7 +288,8 @@ def test_arrow_and_the_csv_module_read_alike(monkeypatch):
 
 def test_lines_are_counted_across_regular_and_irregular_chunks(read):
     rows = ["1,x,yes"] * 30_000
-    rows[9_000], rows[29_000] = '1,"two\nlines",no\n', "stray,x,no"
+    rows[9_000] = '1,"two\nlines",no\n'
+    rows[29_000] = "stray,x,no"
     with pytest.raises(InvalidFile, match="line 29004: column 'n' holds numbers"):
         read("\n".join(["n,c,label", *rows]))
 
@@ -294,7 +297,8 @@ def test_lines_are_counted_across_regular_and_irregular_chunks(read):
 @pytest.mark.parametrize("name", ["rows.jsonl", "ROWS.NDJSON"])
 @pytest.mark.parametrize("first_line", ["# exported", "```json"])
 def test_json_lines_under_a_stray_line_are_not_taken_for_csv(tmp_path, name, first_line):
-    (path := tmp_path / name).write_text(first_line + '\n{"x":1,"label":"a"}\n')
+    path = tmp_path / name
+    path.write_text(first_line + '\n{"x":1,"label":"a"}\n')
     with pytest.raises(InvalidFile, match="line 1 is not JSON"):
         Dataset(path, Reading("label"))
 
@@ -319,20 +323,27 @@ ODD_LINES = {
 @pytest.mark.parametrize("keeps_text", [True, False])
 @pytest.mark.parametrize("shape", ["csv", "jsonl", "events", "csv.gz"])
 def test_reading_ahead_changes_no_row_line_or_digest(tmp_path, monkeypatch, shape, keeps_text):
-    chance, is_csv = random.Random(0), "csv" in shape
+    chance = random.Random(0)
+    is_csv = "csv" in shape
     rows = [
         {"n": i, "note": "a b c d", "c": f"v{i % 3}", "label": "ab"[i % 2]} for i in range(12_000)
     ]
     lines = [",".join(map(str, row.values())) if is_csv else json.dumps(row) for row in rows]
-    for odd in ODD_LINES["csv" if is_csv else "jsonl"] * 3 * (shape != "events"):
-        lines.insert(chance.randrange(8200, len(lines)), odd)
     if shape == "events":
         lines = [json.dumps({"label": row.pop("label"), "features": row}) for row in rows]
-    data = ("\ufeff" + "n,note,c,label\n" * is_csv + "\n".join(lines)).encode()
-    (path := tmp_path / "rows").write_bytes(gzip.compress(data) if shape == "csv.gz" else data)
+    else:
+        odd_lines = ODD_LINES["csv" if is_csv else "jsonl"]
+        for odd in odd_lines * 3:
+            lines.insert(chance.randrange(8200, len(lines)), odd)
+    header = "n,note,c,label\n" if is_csv else ""
+    data = ("\ufeff" + header + "\n".join(lines)).encode()
+    path = tmp_path / "rows"
+    path.write_bytes(gzip.compress(data) if shape == "csv.gz" else data)
 
     def outcome():
-        model, numbers, content = NaiveBayes(), [], b""
+        model = NaiveBayes()
+        numbers = []
+        content = b""
         with Dataset(
             path, Reading(None if shape == "events" else "label"), keeps_text=keeps_text
         ) as dataset:

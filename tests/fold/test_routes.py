@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from streamnb import InvalidRow, NaiveBayes
 from streamnb.config import ModelConfig
-from streamnb.evaluate.backtest import Run, backtest
+from streamnb.evaluate.backtest import Trial, backtest
 from streamnb.files.dataset import Dataset
 from streamnb.files.reading import Reading
 from streamnb.fold.apply import fold
@@ -71,7 +71,7 @@ def test_a_row_gives_the_same_model_by_every_route(tmp_path_factory, rows):
     for content in [*map(str.encode, files), flat.assign(y=y).to_parquet()]:
         path.write_bytes(content)
         with Dataset(path, Reading("y")) as dataset:
-            backtest(dataset, [run := Run(ModelConfig())])
+            backtest(dataset, [run := Trial(ModelConfig())])
         assert_same_bits(run.model, expected)
 
 
