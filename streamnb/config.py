@@ -15,6 +15,8 @@ MAX_MODEL_BYTES = 400 * 2**20  # Redis holds two checkpoints and the history, an
 
 
 class StreamLimits(Limits):
+    """The classifier's limits, and those on what a served model takes in and keeps."""
+
     model_bytes: int = Field(default=Limits().model_bytes, ge=1024, le=MAX_MODEL_BYTES)
     event_bytes: int = Field(default=2**20, ge=64, le=2**28)
     batch_bytes: int = Field(default=32 * 2**20, ge=2 * 2**20, le=2**28)
@@ -25,6 +27,8 @@ class StreamLimits(Limits):
 
 
 class LateLabels(Settings):
+    """How long predictions wait for their labels, and what becomes of those that get none."""
+
     keep_days: float = Field(default=30, gt=0, le=36_500)
     correctable_days: float = Field(default=30, gt=0, le=36_500)
     early_days: float = Field(default=1, gt=0, le=36_500)
@@ -40,18 +44,25 @@ class LateLabels(Settings):
 
 
 class ModelConfig(Options):
+    """All of a served model's settings, as in `model.toml`.
+
+    They are stored with the model and changed through its log, so all workers agree on them.
+    """
+
     limits: StreamLimits = StreamLimits()
     late_labels: LateLabels = LateLabels()
 
     @model_validator(mode="after")
     def _default_is_allowed(self) -> Self:
-        default, allowed = self.default_name, self.allowed_labels
+        default = self.default_name
+        allowed = self.allowed_labels
         if default is not None and allowed and default not in allowed:
             raise ValueError(f"late_labels.default {shown(default)} is not an allowed label")
         return self
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a TOML file. Raises `InvalidConfig`, naming the file, if its contents are wrong."""
         try:
             return cls.checked(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
         except UnicodeDecodeError:
@@ -60,15 +71,18 @@ class ModelConfig(Options):
             raise InvalidConfig(f"{path}: {error}") from None
 
     def relabelled(self, renames: Renames) -> Self:
+        """These settings with the classes renamed, the default label among them."""
         default = renames.get(self.default_name or "", self.late_labels.default)
         return Options.relabelled(self.with_default(default), renames)
 
     @property
     def default_name(self) -> str | None:
+        """The default label as text, if there is one."""
         default = self.late_labels.default
         return None if default is None else name_of(default, "a label")
 
     def with_default(self, default: Label | None) -> Self:
+        """These settings with another default label."""
         late_labels = self.late_labels.model_copy(update={"default": default})
         return self.model_copy(update={"late_labels": late_labels})
 

@@ -11,8 +11,9 @@ from typing import Any, Self
 from streamnb.client.answers import Answer, Answers, likeliest
 from streamnb.client.conversation import Target
 from streamnb.errors import InvalidConfig, InvalidRow, NoWorker, RequestFailed, Stale
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.model.values import Row
+from streamnb.service.decision import Action, decide
 from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.replies import answers_reply
 from streamnb.service.warm_up import warm_up
@@ -22,23 +23,66 @@ from streamnb.wire.keys import position_of
 from streamnb.wire.link import Link
 from streamnb.wire.url import NotReady
 
-_BLOCK_MILLISECONDS, _RETRY_SECONDS = 100, 0.2
+_BLOCK_MILLISECONDS = 100
+_RETRY_SECONDS = 0.2
 _ENTRIES_PER_TURN = 32  # A prediction waits for at most this many.
 _FORKS = threading.Lock()
 
 
 class Mirror:
-    """Answers as a worker would, without leaving the process. It writes nothing to Redis, and
-    threads may share it. Get one from `Client.mirror`."""
+    """A copy of a served model that answers as a worker would, without leaving the process.
+
+    Get one from `Client.mirror`, and close it or use it in a `with`. It loads the newest checkpoint
+    and then follows the log in a thread. It writes nothing to Redis. Threads may share it, and it
+    goes on working in a forked child.
+
+    Parameters
+    ----------
+    target
+        Which Redis and which model, and how long to wait for them. The client passes its own.
+    max_lag
+        Refuse to answer when out of touch with the log for this many seconds, at least 0.2. With
+        None, it answers from what it has for as long as Redis is away.
+
+    Raises
+    ------
+    InvalidConfig
+        If `max_lag` is too small.
+    NoWorker
+        If no worker has created the model within the client's timeout.
+    RedisUnavailable, RedisRefused
+        If Redis cannot be reached, or does not let this user read.
+    InvalidSnapshot
+        If the model has no good checkpoint, or a later release wrote it.
+
+    Examples
+    --------
+    This starts a throwaway Redis and worker. An application needs only the last block.
+
+    >>> from contextlib import ExitStack
+    >>> from streamnb import Client
+    >>> from streamnb.service.embedded import embedded_redis, worker_thread
+    >>> services = ExitStack()
+    >>> _, server = embedded_redis()
+    >>> url = services.enter_context(server)
+    >>> worker = services.enter_context(worker_thread(url, "default"))
+
+    >>> with services, Client(url) as client, client.mirror() as mirror:
+    ...     position = client.learn_many([{"sky": "grey"}, {"sky": "blue"}], ["rain", "sun"])
+    ...     mirror.predict({"sky": "grey"}, after=position).label
+    'rain'
+    """
 
     def __init__(self, target: Target, max_lag: float | None) -> None:
         if max_lag is not None and not max_lag >= 2 * _BLOCK_MILLISECONDS / 1000:
             raise InvalidConfig(f"max_lag must be at least 0.2 seconds, not {max_lag}")
-        self._target, self._max_lag = target, max_lag
-        self._state: State | None = None
-        self._fresh_at, self._is_closed = -math.inf, False
+        self._target = target
+        self._max_lag = max_lag
+        self._state: FoldState | None = None  # What answers. The thread may be loading a newer one.
+        self._fresh_at = -math.inf
+        self._is_closed = False
         self._error: Exception | None = None
-        self._has_found_none = False
+        self._found_no_model = False
         warm_up()
         self._start()
         try:
@@ -50,23 +94,73 @@ class Mirror:
 
     @property
     def position(self) -> str:
-        """How far into the log it has learned."""
+        """How far into the log it has learned.
+
+        Returns
+        -------
+        str
+            The id of the last entry that it has applied, such as ``"1798761600000-0"``.
+
+        Raises
+        ------
+        RequestFailed, Stale, NoWorker
+            As `predict` does.
+        """
         with self._lock:
             return self._ready(None).progress.position
 
     @property
     def lag_seconds(self) -> float:
-        """How long ago it was last known to have the whole log. Up to 0.1 is as fresh as can be."""
+        """How long ago it was last known to have the whole log.
+
+        Returns
+        -------
+        float
+            Seconds. Up to 0.1 is as fresh as can be.
+        """
         return time.monotonic() - self._fresh_at
 
     def predict(
         self, x: Row, *, after: str | None = None, explain: bool = False, top: int | None = None
     ) -> Answer:
+        """Give the class of one row. Unlike a worker, a mirror cannot remember it for a label.
+
+        Parameters
+        ----------
+        x
+            The features, nested if you like.
+        after
+            A position that `learn` or another change gave. Wait until it has been applied, for at
+            most the client's timeout.
+        explain
+            Also say what each feature added to the answer.
+        top
+            Give the probabilities of only this many classes, the likeliest first.
+
+        Returns
+        -------
+        Answer
+            The label, the probabilities, the features that added nothing, and the position that
+            the model had reached.
+
+        Raises
+        ------
+        InvalidRow
+            If the row, `after` or `top` is not valid.
+        RequestFailed
+            If the mirror is closed, or with the code ``"behind"`` if `after` was not reached.
+        Stale
+            If it has been out of touch with the log for longer than `max_lag`.
+        NoWorker
+            If the model was deleted, and no worker has created it again in time.
+        """
         if self._process != os.getpid():
             self._start_after_fork()
         with self._lock:
-            state = self._state if after is None and self._max_lag is None else None
-            model = (state := state or self._ready(after)).trainer.model
+            state = self._state
+            if state is None or after is not None or self._max_lag is not None:
+                state = self._ready(after)  # Skipped when it has nothing to check, for speed.
+            model = state.trainer.model
             label, proba, ignored = model.answer_one(x)
             explanation = loads(encode(model.explain_one(x))) if explain else None
             position = state.progress.position
@@ -77,6 +171,27 @@ class Mirror:
         return Answer(label, proba, position, ignored, explanation)
 
     def predict_many(self, X: Any, *, after: str | None = None) -> Answers:
+        """Give the classes of many rows, all from the model at one position.
+
+        Parameters
+        ----------
+        X
+            A data frame, an Arrow table or a list of dicts.
+        after
+            As for `predict`.
+
+        Returns
+        -------
+        Answers
+            One `Answer` for each row, in order. Its `labels` gives just the labels, much faster.
+
+        Raises
+        ------
+        InvalidRow
+            If a row or `after` is not valid.
+        RequestFailed, Stale, NoWorker
+            As `predict` does.
+        """
         if self._process != os.getpid():
             self._start_after_fork()
         answers = Answers()
@@ -85,6 +200,10 @@ class Mirror:
         return answers
 
     def close(self) -> None:
+        """Stop following the log, and free the model.
+
+        After this, predictions raise `RequestFailed`. Closing again does nothing.
+        """
         self._is_closed = True
         self._thread.join(1)
         with self._lock:
@@ -97,7 +216,8 @@ class Mirror:
         self.close()
 
     def _start(self) -> None:
-        self._lock, self._process = threading.Lock(), os.getpid()
+        self._lock = threading.Lock()
+        self._process = os.getpid()
         self._changed = threading.Condition(self._lock)
         self._thread = threading.Thread(target=self._run, name="streamnb mirror", daemon=True)
         self._thread.start()
@@ -106,37 +226,43 @@ class Mirror:
         """The child has no thread, and its state may be half way through an entry."""
         with _FORKS:
             if self._process != os.getpid():
-                self._state, self._fresh_at = None, -math.inf
+                self._state = None
+                self._fresh_at = -math.inf
                 self._start()
 
     def _await_first_state(self) -> None:
         """However long loading takes, but no longer than the timeout for Redis or for a model."""
         deadline = time.monotonic() + self._target.timeout
         while not self._changed.wait_for(lambda: self._state, 0.05):
-            is_passing = isinstance(self._error, NotReady) or self._has_found_none
-            if (self._error and not is_passing) or (is_passing and time.monotonic() > deadline):
+            may_pass = isinstance(self._error, NotReady) or self._found_no_model
+            has_failed = self._error and not may_pass
+            has_timed_out = may_pass and time.monotonic() > deadline
+            if has_failed or has_timed_out:
                 raise self._why_no_state()
 
-    def _ready(self, after: str | None) -> State:
+    def _ready(self, after: str | None) -> FoldState:
         """The state, once it has that position. The caller holds the lock."""
         wanted = position_of(after or "0-0")
 
-        def has_it() -> bool:
-            return self._is_closed or bool(
-                self._state and (not after or position_of(self._state.progress.position) >= wanted)
-            )
+        def need_not_wait() -> bool:
+            if self._is_closed:
+                return True
+            if not self._state:
+                return False
+            return not after or position_of(self._state.progress.position) >= wanted
 
-        self._changed.wait_for(has_it, self._target.timeout)
+        self._changed.wait_for(need_not_wait, self._target.timeout)
         if self._is_closed:
             raise RequestFailed("the mirror is closed")
-        if not (state := self._state):
+        state = self._state
+        if not state:
             raise self._why_no_state()
-        if self._max_lag is not None and (lag := self.lag_seconds) > self._max_lag:
-            raise Stale(
-                f"the mirror is {lag:.1f} s behind the log, past max_lag"
-                + f": {self._error}" * bool(self._error)
-            )
-        if not has_it():
+        if self._max_lag is not None:
+            lag = self.lag_seconds
+            if lag > self._max_lag:
+                cause = f": {self._error}" if self._error else ""
+                raise Stale(f"the mirror is {lag:.1f} s behind the log, past max_lag{cause}")
+        if not need_not_wait():
             raise RequestFailed(
                 f"the mirror is at {state.progress.position}, not yet at {after}", "behind"
             )
@@ -149,7 +275,9 @@ class Mirror:
         )
 
     def _run(self) -> None:
-        keys, address = self._target.keys, self._target.address
+        """The thread: follow the log until closed, and start over after any error."""
+        keys = self._target.keys
+        address = self._target.address
         with (
             selectors.DefaultSelector() as selector,
             contextlib.closing(Link(address, keys.slot)) as link,
@@ -159,7 +287,8 @@ class Mirror:
             reader = Reader(keys, link, channel, reads_labels=False)
             while not self._is_closed:
                 try:
-                    if state := self._resume(reader):
+                    state = self._resume(reader)
+                    if state:
                         self._follow(reader, state, channel, selector)
                 except OutOfStep:
                     continue
@@ -167,28 +296,37 @@ class Mirror:
                     self._error = error
                 finally:
                     reader.stop()
-                time.sleep(_RETRY_SECONDS * (not self._is_closed))
+                if not self._is_closed:
+                    time.sleep(_RETRY_SECONDS)
 
-    def _resume(self, reader: Reader) -> State | None:
+    def _resume(self, reader: Reader) -> FoldState | None:
         """Gives a state that can read on. A hole in the log waits for a worker's checkpoint."""
-        facts, state = reader.facts(reader.state), reader.state
-        if state and state.progress.origin <= facts.deleted:
-            reader.state = state = None
+        facts = reader.fetch_facts(reader.state)
+        action = decide(facts, reader.copy)
+        if action is Action.DROP:
+            reader.state = None
             with self._lock:
                 self._state = None
-        is_other = facts.lineage != reader.lineage or facts.verdict == "diverged"
-        is_passed = (
-            state and not reader.is_in_step(facts) and facts.consumed > state.progress.consumed
-        )
-        if facts.origin and (not state or is_other or is_passed or reader.was_rewritten()):
+            action = decide(facts, None)
+        if action is Action.LOAD or (facts.origin and reader.was_rewritten()):
             reader.load(facts)
-        self._error, self._has_found_none = None, not reader.state
-        return reader.state if reader.is_in_step(reader.facts(reader.state)) else None
+        self._error = None
+        self._found_no_model = not reader.state
+        facts = reader.fetch_facts(reader.state)
+        return reader.state if reader.is_in_step(facts) else None
 
     def _follow(
-        self, reader: Reader, state: State, channel: OwnChannel, selector: selectors.BaseSelector
+        self,
+        reader: Reader,
+        state: FoldState,
+        channel: OwnChannel,
+        selector: selectors.BaseSelector,
     ) -> None:
-        """A state that was just loaded is older than the last one, until it has caught up."""
+        """Fold the log into the state as it comes.
+
+        A state that was just loaded may be older than the one that answers, so it takes over only
+        once it has caught up.
+        """
         while not self._is_closed:
             reader.keep_reading(state)
             channel.readable = bool(selector.select(0 if reader.queue else _RETRY_SECONDS))
@@ -196,14 +334,17 @@ class Mirror:
             reader.receive()
             while reader.queue:
                 with self._lock:
-                    # If the fold raises, nobody may use what it leaves.
-                    shown, self._state = self._state, None if self._state is state else self._state
+                    answering = self._state
+                    if answering is state:  # If the fold raises, nobody may use what it leaves.
+                        self._state = None
                     reader.fold_some(state, _ENTRIES_PER_TURN)
-                    self._state = shown
+                    self._state = answering
                     self._changed.notify_all()
-                state.letters.clear()
+                # The workers write these to Redis.
+                state.dead_letters.clear()
                 state.archives.clear()
             if reader.reached_end_at > self._fresh_at:
                 with self._lock:
-                    self._state, self._fresh_at = state, reader.reached_end_at
+                    self._state = state
+                    self._fresh_at = reader.reached_end_at
                     self._changed.notify_all()

@@ -14,18 +14,25 @@ from streamnb.wire.keys import Position, position_of
 
 
 class Event(NamedTuple):
+    """One row to learn or unlearn, as JSON that has not been read yet."""
+
     data: bytes
 
 
 class Batch(NamedTuple):
+    """Many rows, as an Arrow table or as lines of JSON."""
+
     is_arrow: bool
     data: bytes
     file: str
     """The fed file that it comes from, if any."""
     reached: FeedProgress
+    """How much of that file has been sent, with this batch."""
 
 
 class LateLabel(NamedTuple):
+    """A label for an earlier prediction, with what Redis remembered of that."""
+
     id: str
     label: Label | None
     """None to forget the row."""
@@ -37,6 +44,8 @@ class LateLabel(NamedTuple):
 
 
 class RefusedLabel(NamedTuple):
+    """A late label that was malformed, or whose prediction never came."""
+
     reason: str
     message: bytes
 
@@ -49,24 +58,32 @@ class LostEntries(NamedTuple):
 
 
 class Configure(NamedTuple):
+    """New settings, and the features whose statistics the user agreed to lose."""
+
     config: ModelConfig
     may_drop: list[str]
 
 
 class Declare(NamedTuple):
+    """The kinds of a fed file's columns, and whether its numbers have a decimal comma."""
+
     kinds: dict[str, Kind]
     decimal_comma: bool
 
 
 class Relabel(NamedTuple):
+    """Rename, merge or retire classes."""
+
     renames: Renames
 
 
 class Reset(NamedTuple):
-    pass
+    """Start again with an empty model, under the same settings."""
 
 
 class Restore(NamedTuple):
+    """Replace the model with the one in a snapshot."""
+
     snapshot: bytes
 
 
@@ -84,6 +101,7 @@ def _label(fields: Fields) -> Any:
 
 
 def _late_label(id: bytes, fields: Fields) -> LateLabel:
+    """The prediction is two lines, its answer and its row. The history has a line a label."""
     answer, _, row = fields[b"prediction"].partition(b"\n")
     history = []
     for line in fields[b"history"].splitlines():
@@ -98,12 +116,13 @@ def label_message(id: str, label: Label | None) -> bytes:
 
 
 def _orphan(id: bytes, fields: Fields) -> RefusedLabel:
+    """A label that waited for its prediction for as long as it may."""
     reason = "no prediction with this id was remembered in time"
     return RefusedLabel(reason, label_message(id.decode(), _label(fields)))
 
 
-def _bad_label(data: bytes, _: Fields) -> RefusedLabel:
-    reason, __, message = data.partition(b"\n")
+def _bad_label(data: bytes, fields: Fields) -> RefusedLabel:
+    reason, _, message = data.partition(b"\n")
     return RefusedLabel(reason.decode(), message)
 
 
@@ -121,6 +140,7 @@ def _declare(data: bytes, fields: Fields) -> Declare:
     return Declare(Options.checked({"features": json.loads(data)}).features, b"comma" in fields)
 
 
+# By the field that names an entry's kind: its reader, given that field's value and all fields.
 CHANGES: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"configure": _configure,
     b"declare": _declare,
@@ -146,13 +166,16 @@ def kind_of(fields: Fields) -> bytes:
 
 
 def read_entry(fields: Fields) -> LogEntry:
-    if not (kind := kind_of(fields)):
+    """Read an entry of any kind. A malformed one may raise any exception."""
+    kind = kind_of(fields)
+    if not kind:
         names = [name.decode(errors="replace") for name in fields]
         raise InvalidRow(f"an entry needs a field named 'json' but has {shown(names)}")
     return _READERS[kind](fields[kind], fields)
 
 
 def whole_number(fields: Fields, name: bytes) -> int:
+    """A field's digits as a number that fits in 64 bits."""
     if not fields[name].isdigit() or len(fields[name]) > 18:
         raise InvalidRow(f"the field {name.decode()!r} must be a whole number")
     return int(fields[name])

@@ -1,4 +1,4 @@
-"""Remembering which events have been learned."""
+"""Remembering which events and entries have come, so that one sent twice is learned once."""
 
 from array import array
 from collections import OrderedDict
@@ -19,24 +19,29 @@ def fingerprint(text: bytes) -> int:
 
 
 def key_of(id: Any) -> int | None:
+    """The fingerprint of an event's id, if it has one."""
     return None if id is None else fingerprint(name_of(id, "the id").encode())
 
 
 class IdWindow:
-    """The fingerprints of the most recent ids."""
+    """The fingerprints of the most recent ids: a set to look in, and a ring for their order."""
 
     def __init__(self, size: int, oldest_first: Iterable[int] = ()) -> None:
-        self._size, self._oldest = size, 0
+        self._size = size
+        self._oldest = 0  # Where in a full ring the next fingerprint goes.
         self._ring = array("q", oldest_first)[-size:]
         self.known = set(self._ring)
 
     @classmethod
     def taken_from(cls, model: NaiveBayes, size: int) -> Self:
-        """The ids of the events that a snapshot holds."""
-        stored, serving.ledger_of(model).event_ids = serving.ledger_of(model).event_ids, b""
+        """Move the ids that came with a snapshot out of its model, into a window."""
+        ledger = serving.ledger_of(model)
+        stored = ledger.event_ids
+        ledger.event_ids = b""
         return cls(size, array("q", stored))
 
     def add(self, key: int | None) -> None:
+        """Remember a fingerprint. In a full window it takes the oldest one's place."""
         if key is None:
             return
         if len(self._ring) < self._size:
@@ -48,6 +53,7 @@ class IdWindow:
         self.known.add(key)
 
     def oldest_first(self) -> "array[int]":
+        """A copy of the fingerprints, in the order in which they came."""
         return self._ring[self._oldest :] + self._ring[: self._oldest]
 
 
@@ -55,6 +61,7 @@ class Producers(OrderedDict[int, int]):
     """The last sequence number of each recent producer, which shows up its retries."""
 
     def is_repeat(self, producer: bytes, sequence: int) -> bool:
+        """Whether that sequence number has been passed. If not, it is noted."""
         key = fingerprint(producer)
         if sequence <= self.get(key, -1):
             return True

@@ -1,70 +1,103 @@
-"""A late label, a correction or a forgetting: learn what is new and take back what it replaces."""
+"""A late label, a correction or a forgetting: learn what is new and take back what it replaces.
+
+The entry lists the id's earlier labels, but the model may not hold them: one may have been refused,
+or dropped by a reset or a restore. The provenance says which the model counted, and
+`FoldState.scored` says which the metrics did. Only those are taken back.
+"""
 
 import contextlib
-import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow, NeverLearned
+from streamnb.fold import counters
 from streamnb.fold.entries import LateLabel
 from streamnb.fold.ids import fingerprint
 from streamnb.fold.provenance import Provenance, name_now
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.metrics.scorecard import Given, relabelled_answer
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 from streamnb.wire.keys import START, Position, position_of
 
+History = list[tuple[Position, Any]]
+"""An id's earlier labels and their positions, newest first."""
 
-def settle(state: State, position: bytes, entry: LateLabel) -> str:
-    """Gives the counter that the entry goes to."""
-    state.trainer.finish_run()
-    here, provenance = position_of(position), state.provenance
-    spelled = functools.partial(serving.known_spelling, state.model)
-    new = None if entry.label is None else name_of(spelled(entry.label), "the label")
+
+class _Counted(NamedTuple):
+    """The class that the model holds a row under, if any, and where it learned that."""
+
+    at: Position
+    name: str | None
+
+
+def apply(state: FoldState, position: bytes, entry: LateLabel) -> str:
+    """Bring the model and the metrics into line with a label, and give the counter that it goes to.
+
+    Raises `InvalidRow` if the label is refused, or if the one before it cannot be taken back. In
+    the second case the new label has been learned.
+    """
+    state.trainer.learn_queued()
+    here = position_of(position)
+    model = state.model
+    new = None
+    if entry.label is not None:
+        new = name_of(serving.known_spelling(model, entry.label), "the label")
     history = [
-        (at, spelled(y)) for at, y in reversed(entry.history) if not provenance.was_refused(at)
+        (at, serving.known_spelling(model, label))
+        for at, label in reversed(entry.history)
+        if not state.provenance.was_refused(at)
     ]
-    counted_at, counted = _last_counted(provenance, history) or (here, None)
-    last_scored = next(((label, at) for at, label in history if at in state.scored), None)
-    scored = last_scored and name_now(*last_scored, state.progress.relabels)
+    counted_at, counted = _last_counted(state.provenance, history) or (here, None)
+    scored = _last_scored(state, history)
+    must_learn = new is not None and new != counted
+    must_unlearn = counted is not None and counted != new
 
-    stays = None
-    # A class that the model has cannot be refused.
-    if counted and new not in (None, counted) and not serving.has_class(state.model, new):
-        _learn(state, here, entry, weight=0)  # Only a check. A refused label must change nothing.
-    if counted not in (None, new):  # First, so that no fit sees both labels counted.
+    # A refused label must change nothing, so a class that the model lacks is tried with no weight.
+    if counted and must_learn and not serving.has_class(model, new):
+        _learn(state, here, entry, weight=0)
+    unlearn_error = None
+    if must_unlearn:  # First, so that no fit sees both labels counted.
         try:
             _unlearn(state, counted_at, entry.features, counted)
         except InvalidRow as error:
-            stays = error
-    if new not in (None, counted):
+            unlearn_error = error
+    if must_learn:
         _learn(state, here, entry, weight=1)
     if scored != new:
         _rescore(state, position, entry, scored, new)
-    if stays:
-        raise stays
+    if unlearn_error:
+        raise unlearn_error
+
     if new is None:
-        return "forgotten"
-    return "labelled" if counted is None else "duplicates" if counted == new else "corrected"
+        return counters.FORGOTTEN
+    if counted is None:
+        return counters.LABELLED
+    return counters.DUPLICATES if counted == new else counters.CORRECTED
 
 
-def _last_counted(
-    provenance: Provenance, history: list[tuple[Position, Any]]
-) -> tuple[Position, str | None] | None:
-    """The label that the model has for the row, and where it was learned, past its repeats."""
+def _last_counted(provenance: Provenance, history: History) -> _Counted | None:
+    """The latest label that the model counted. Of several equal ones, the first was learned."""
     found = None
     for at, label in history:
         if at in provenance.counted:
             name = name_now(label, at, provenance.relabels)
-            if found and (found[1] != name or not name):
+            if found and (found.name != name or not name):
                 break
-            found = at, name
+            found = _Counted(at, name)
     return found
 
 
+def _last_scored(state: FoldState, history: History) -> str | None:
+    """The class that the metrics hold as the row's true one, if any."""
+    for at, label in history:
+        if at in state.scored:
+            return name_now(label, at, state.progress.relabels)
+    return None
+
+
 def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float, late: bool) -> list[str]:
-    """The model may have changed since the prediction. Gives the names of what is left out."""
+    """Learn the features that the model can still use, and give the names of the others."""
     with contextlib.suppress(InvalidRow):
         model.learn_one(entry.features, entry.label, weight, late)
         return serving.left_out(model, entry.features)
@@ -72,14 +105,14 @@ def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float, late: b
         features, left_out = serving.usable_part(model, entry.features)
         model.learn_one(features, entry.label, weight, late)
         return left_out
-    features, left_out = serving.usable_part(
-        model, entry.features, may_add=False
-    )  # They make it too large.
+    # Its new features would make the model too large.
+    features, left_out = serving.usable_part(model, entry.features, may_add=False)
     model.learn_one(features, entry.label, weight, late)
     return left_out
 
 
-def _learn(state: State, at: Position, entry: LateLabel, weight: float) -> None:
+def _learn(state: FoldState, at: Position, entry: LateLabel, weight: float) -> None:
+    """Learn the row, and note in the provenance what a correction will need to know."""
     is_weighted = state.model.options.weighted
     late = is_weighted and state.progress.is_long_ago(entry.answer.get("position", START))
     try:
@@ -87,27 +120,36 @@ def _learn(state: State, at: Position, entry: LateLabel, weight: float) -> None:
     except InvalidRow:
         state.provenance.refuse(at)
         raise
-    state.trainer.note_left_out(left_out if weight else ())
-    if weight and (half_life := state.model.options.half_life):
-        state.provenance.note_tick(at, state.model.clock, half_life)
+    if weight:
+        state.trainer.note_left_out(left_out)
+        half_life = state.model.options.half_life
+        if half_life:
+            state.provenance.note_tick(at, state.model.clock, half_life)
 
 
 def _since(since: dict[str, Position], name: str) -> Position:
     """When a feature's statistics began, or an object that it is in was last ignored."""
-    return max(since.get(name, (0, 0)), _since(since, name.rpartition(".")[0])) if name else (0, 0)
+    if not name:
+        return (0, 0)
+    parent, _, _ = name.rpartition(".")
+    return max(since.get(name, (0, 0)), _since(since, parent))
 
 
-def _unlearn(state: State, at: Position, features: dict[str, Any], label: Any) -> None:
-    model, provenance = state.model, state.provenance
+def _unlearn(state: FoldState, at: Position, features: dict[str, Any], label: Any) -> None:
+    """Subtract what is left in the model of a row that was learned at that position."""
+    model = state.model
+    provenance = state.provenance
     if at < provenance.weights_since:
         raise InvalidRow("its earlier label stays learned, as the half-life has changed since")
     age = None
     if model.options.half_life:
-        if (tick := provenance.tick_of(at)) is None:
+        tick = provenance.tick_of(at)
+        if tick is None:
             return None  # It has faded.
         age = model.clock - tick
     since = provenance.feature_since
-    if max(since.values(), default=at) <= at:
+    no_feature_restarted = max(since.values(), default=at) <= at
+    if no_feature_restarted:
         with contextlib.suppress(InvalidRow):
             return model.unlearn_one(features, label, age=age)
     usable, _ = serving.usable_part(model, features, may_add=False)
@@ -121,15 +163,17 @@ def _unlearn(state: State, at: Position, features: dict[str, Any], label: Any) -
 
 
 def _rescore(
-    state: State, position: bytes, entry: LateLabel, old: str | None, new: str | None
+    state: FoldState, position: bytes, entry: LateLabel, old: str | None, new: str | None
 ) -> None:
-    """A late label is scored against the answer that was given, not a new one."""
-    given, proba, key = entry.answer["label"], entry.answer["proba"], fingerprint(entry.id.encode())
+    """Score the new label in place of the old, against the answer that was given at the time."""
+    given = entry.answer["label"]
+    proba = entry.answer["proba"]
+    key = fingerprint(entry.id.encode())
     answer = None if given is None else name_of(given, "the answer")
     for at, renames in state.progress.relabels:
         if at > position_of(entry.answer.get("position", START)):
             proba, answer = relabelled_answer(proba, answer, renames)
     if old is not None:
-        state.trainer.score_late(position, Given(proba, answer, old, key, True))
+        state.trainer.score_late(position, Given(proba, answer, old, key, retract=True))
     if new is not None:
-        state.trainer.score_late(position, Given(proba, answer, new, key, False))
+        state.trainer.score_late(position, Given(proba, answer, new, key, retract=False))

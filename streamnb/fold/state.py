@@ -1,7 +1,5 @@
 """Everything that follows from the log alone, and so is equal on every replica."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -10,67 +8,29 @@ import numpy as np
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidSnapshot
+from streamnb.fold import counters
 from streamnb.fold.ids import IdWindow, Producers
-from streamnb.fold.provenance import Coverage, Provenance, Relabels
+from streamnb.fold.progress import Progress
+from streamnb.fold.provenance import Coverage, Provenance
 from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.container import Contents
-from streamnb.model.values import RECENT_ROWS
-from streamnb.wire.encoding import Entry
 from streamnb.wire.keys import START, Position, position_of
 
-COUNTERS = "rejected", "duplicates", "lost", "labelled", "corrected", "forgotten", "unlearned"
 _DRIFTS_KEPT = 10
 
 
-class Letter(NamedTuple):
+class DeadLetter(NamedTuple):
+    """Something that was rejected, kept so that it can be looked at and retried."""
+
     source: bytes
+    """The position of the entry that it came in."""
     field: bytes
+    """What kind of thing `value` is, such as `json` or `label`."""
     value: bytes
     reason: str
-
-
-class Progress(msgspec.Struct):
-    """How far the fold has come, and what it has counted on the way."""
-
-    origin: int
-    """When the model was created. It tells a model from another of the same name."""
-    position: str = START
-    consumed: int = 0
-    """Entries of the present stream up to the position, read or lost."""
-    entries: int = 0
-    """The same over the model's whole life, in which the stream may have been replaced."""
-    size: int = 0
-    mark: int = 0
-    """The clients' count of batch bytes sent, at the latest batch."""
-    counts: dict[str, int] = {}
-    refusals: dict[str, str] = {}
-    """Why recent changes were refused, by position."""
-    rollbacks: dict[str, int] = {}
-    relabels: Relabels = []
-    """Those that the metrics have followed. A restore does not undo them."""
-    default_names: list[str] = []
-    """What the default label has been called, to restore a snapshot from before a relabelling."""
-
-    milestones: list[str] = []
-    """The latest two positions at which `entries` was a multiple of `RECENT_ROWS`."""
-
-    def __post_init__(self) -> None:
-        self.counts = Counter(self.counts)
-
-    def advance(self, entries: Sequence[Entry]) -> None:
-        if entries:
-            for entry in entries[RECENT_ROWS - 1 - self.entries % RECENT_ROWS :: RECENT_ROWS]:
-                self.milestones = [*self.milestones[-1:], entry[0].decode()]
-            self.position = entries[-1][0].decode()
-            self.consumed += len(entries)
-            self.entries += len(entries)
-
-    def is_long_ago(self, position: str) -> bool:
-        """Whether several hundred entries have come since."""
-        return len(self.milestones) == 2 and position_of(position) < position_of(self.milestones[0])
 
 
 class Archive(NamedTuple):
@@ -85,12 +45,15 @@ class Archive(NamedTuple):
 def _blank(
     config: ModelConfig, origin: int, after: Position
 ) -> tuple[Trainer, Provenance, Coverage]:
+    """An empty model's trainer, provenance and scored stretch, from that position on."""
     trainer = Trainer(NaiveBayes(**config.for_model()), IdWindow(config.limits.id_window))
     return trainer, Provenance(origin, Coverage([after])), Coverage([after])
 
 
 @dataclass
-class State:
+class FoldState:
+    """A served model with its settings, metrics and place in the log: what a checkpoint holds."""
+
     progress: Progress
     config: ModelConfig
     trainer: Trainer
@@ -99,18 +62,21 @@ class State:
     """The part of the log that the metrics cover. Like them, it carries on over a restore."""
     producers: Producers = field(default_factory=Producers)
     # These two must reach Redis before a checkpoint passes the entries that made them.
-    letters: list[Letter] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
     archives: list[Archive] = field(default_factory=list)
 
     @classmethod
     def new(cls, config: ModelConfig, origin: int) -> Self:
+        """The state of a model that is created at the time `origin`, before any entry."""
         return cls(Progress(origin), config, *_blank(config, origin, position_of(START)))
 
     @property
     def model(self) -> NaiveBayes:
+        """The classifier. A change may put another in its place."""
         return self.trainer.model
 
     def start_afresh(self, at: Position) -> None:
+        """Empty the model, the metrics and the counters, and keep the settings."""
         self.trainer, self.provenance, self.scored = _blank(self.config, self.progress.origin, at)
         self.progress.counts.clear()
 
@@ -118,7 +84,7 @@ class State:
         """Count entries that were removed from the log unread."""
         self.progress.consumed += entries
         self.progress.entries += entries
-        self.progress.counts["lost"] += entries
+        self.progress.counts[counters.LOST] += entries
         for coverage in (self.provenance.counted, self.scored):
             coverage.skip(position_of(self.progress.position), through)
 
@@ -127,10 +93,13 @@ class State:
         return [position.decode() for position in self.trainer.drifts]
 
     def summary(self) -> dict[str, Any]:
-        progress, model, metrics = self.progress, self.model.summary(), self.trainer.metrics
+        """The part of `status` that follows from the log."""
+        progress = self.progress
+        model = self.model.summary()
+        metrics = self.trainer.metrics
         return {
             "learned": self.model.learned,
-            **{name: progress.counts[name] for name in COUNTERS},
+            **{name: progress.counts[name] for name in counters.COUNTERS},
             "position": progress.position,
             "consumed": progress.consumed,
             "class_counts": model.class_counts,
@@ -148,13 +117,13 @@ class State:
         }
 
     def archived(self, reason: str) -> Archive:
+        """A copy of the state as it is now, for the history."""
         return Archive(self.progress.position, reason, self.model.learned, self.to_contents())
 
     def to_contents(self) -> Contents:
         """A checkpoint: a snapshot of the model, with the rest beside it. It shares no memory."""
-        serving.ledger_of(self.model).provenance = self.provenance.sealed(
-            position_of(self.progress.position)
-        )
+        here = position_of(self.progress.position)
+        serving.ledger_of(self.model).provenance = self.provenance.to_bytes(here)
         header, arrays = self.model.to_contents()
         metrics, metric_arrays = self.trainer.metrics.to_contents()
         header["worker"] = msgspec.to_builtins(
@@ -175,13 +144,14 @@ class State:
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
+        """Read a checkpoint. Raises `InvalidSnapshot` if it is not one."""
         header, arrays = contents
         model = NaiveBayes.from_contents(contents)
         try:
             worker = header["worker"]
             config = ModelConfig.checked(worker["config"])
-            provenance = Provenance.unsealed(serving.ledger_of(model).provenance)
-            provenance.counted.edges.pop()
+            provenance = Provenance.from_bytes(serving.ledger_of(model).provenance)
+            provenance.counted.edges.pop()  # Reopen the last stretch, as the fold goes on from it.
             metric_arrays = {name.removeprefix("metrics."): each for name, each in arrays.items()}
             ids = IdWindow.taken_from(model, config.limits.id_window)
             trainer = Trainer(model, ids, Metrics.from_contents((worker["metrics"], metric_arrays)))

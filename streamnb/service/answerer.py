@@ -1,20 +1,24 @@
-"""Taking requests from the consumer group, holding those that must wait, and replying once."""
+"""Taking requests from the consumer group, and replying to each once.
+
+A request may have to wait, for the fold to reach its `after` position or for a checkpoint. Replies
+are gathered and sent together, along with the next read where that is possible.
+"""
 
 import time
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamnb.errors import InvalidRow
-from streamnb.fold.state import State
-from streamnb.model.values import name_of, shown
-from streamnb.service import replies
+from streamnb.fold.state import FoldState
+from streamnb.model.values import name_of
+from streamnb.service import replies, requests
 from streamnb.service.logs import ModelLog
 from streamnb.service.recent import RecentRequests
-from streamnb.wire import messages
 from streamnb.wire.channel import Channel
-from streamnb.wire.encoding import Entry, Fields, dumps, encode, paired, within
+from streamnb.wire.encoding import Entry, Fields, dumps, encode
 from streamnb.wire.keys import GROUP, START, Keys, Position, position_of
 from streamnb.wire.link import Command, Link
-from streamnb.wire.messages import LONGEST_TIMEOUT, TOKEN, Question, Request
+from streamnb.wire.messages import Question, Request
 from streamnb.wire.scripts import script
 
 REPLY_LIST_SECONDS = 60
@@ -22,87 +26,122 @@ TAKE_OVER_MILLISECONDS = 2000
 MOST_WAITING = 10_000
 
 _PER_READ = 256
+_MOST_TAKE_OVER_READS = 64
+_VALUES_PER_REPLY = 3  # In the script's arguments: the request's id, its token and the reply.
 
 
-class Held(NamedTuple):
+class WaitingRequest(NamedTuple):
+    """A request whose `after` position has not been folded yet."""
+
     after: Position
     deadline: float
     question: Question
     fields: Fields | None
 
 
+@dataclass(slots=True)
+class RequestCounts:
+    """What became of the requests that this replica took."""
+
+    answered: int = 0
+    failed: int = 0
+    dropped: int = 0
+
+
 class Answerer:
+    """Answers one model's requests, which all its workers share as a consumer group."""
+
     def __init__(self, keys: Keys, name: str, channel: Channel, link: Link) -> None:
-        self.keys, self.name, self.channel, self.link = keys, name, channel, link
+        self.keys = keys
+        self.name = name
+        self.channel = channel
+        self.link = link
         self.log = ModelLog(keys.model)
+        self.awaiting_position: dict[bytes, WaitingRequest] = {}
         self.awaiting_checkpoint: dict[bytes, str] = {}
         """Requests for a checkpoint, with their tokens, until `confirm_checkpoint` replies."""
-        self.awaited = 0
+        self.checkpoint_must_cover = 0
         """How many entries that checkpoint must have consumed."""
         self.prediction_bytes = 0
         """What remembered predictions may take in Redis, unless the model's settings say."""
-        self.held: dict[bytes, Held] = {}
         self.clock_offset = 0.0
         """Redis's clock less ours, in seconds. A request's age is measured on Redis's."""
-        self.counts = {"answered": 0, "failed": 0, "dropped": 0}
+        self.counts = RequestCounts()
         self.recent = RecentRequests()
         self.just_answered: list[bytes] = []
+        """The ids of answered predictions, until the worker has measured their latencies."""
+
         read = "XREADGROUP", "GROUP", GROUP, name, "COUNT", _PER_READ
         streams = "STREAMS", keys.requests, ">"
         self._read: Command = (*read, *channel.block, *streams)
         self._read_at_once: Command = (*read, *streams)
-        self._streaming = False
+        self._is_under_load = False
+
+        # What the next script is given. The lists are flat, as its arguments are.
         self._replies: list[bytes | str] = []
-        self._remembered: list[bytes | str] = []
-        self._size, self._remembering = 0, (0, 1)
-        self._looked = "", 0.0
+        self._to_remember: list[bytes | str] = []
+        self._unsent_bytes = 0
+        self._room_to_remember = 0
+        self._may_drop_unlabelled = True
+
+        # Where the fold was, and when, at the last look through `awaiting_position`.
+        self._looked_at_position = ""
+        self._looked_at_time = 0.0
 
     def stop(self) -> None:
         """What was taken and not answered stays pending in Redis, and is taken over."""
         self.channel.close()
-        self.held.clear()
+        self.awaiting_position.clear()
         self.awaiting_checkpoint.clear()
-        self._replies, self._remembered = [], []
+        self._replies = []
+        self._to_remember = []
 
-    def step(self, state: State, read_on: bool = True) -> None:
+    def step(self, state: FoldState, read_on: bool = True) -> None:
+        """Answer what has come and what need wait no longer. With `read_on`, ask for more."""
         if not self.channel.block and read_on:  # Such a read is answered at once.
             self._read_on()
-        if (received := self.channel.receive()) is not None:
-            entries = received[-1][0][1] if received[-1] else []
+        received = self.channel.receive()
+        if received is not None:
+            entries = []
+            streams = received[
+                -1
+            ]  # Any reply before it is that of the script which was sent along.
+            if streams:
+                _, entries = streams[0]
             # Under load, Redis sends the last replies and fetches more while these are answered.
-            self._streaming = read_on and len(entries) == _PER_READ
-            if self._streaming:
-                self.channel.read(*self._sending(), self._read_at_once)
+            self._is_under_load = read_on and len(entries) == _PER_READ
+            if self._is_under_load:
+                self.channel.read(*self._take_unsent(), self._read_at_once)
                 self.channel.wake()
             self._take(state, entries)
         if self.channel.block and read_on:
             self._read_on()
-        if self.held:
+        if self.awaiting_position:
             self._release(state)
-        if self._replies and not self._streaming:
+        if self._replies and not self._is_under_load:
             self._send_now()
 
     def _read_on(self) -> None:
         if not self.channel.expected and self.channel.is_worth_reading:
-            self.channel.read(*self._sending(), self._read)
+            self.channel.read(*self._take_unsent(), self._read)
 
     def latencies(self) -> list[float]:
+        """The seconds since each request in `just_answered` arrived in Redis."""
         now = time.time() + self.clock_offset
-        return [max(now - _arrival(entry), 0.0) for entry in self.just_answered]
+        return [max(now - requests.arrival(entry), 0.0) for entry in self.just_answered]
 
-    def confirm_checkpoint(self, state: State) -> None:
+    def confirm_checkpoint(self, state: FoldState) -> None:
+        """Tell all who asked for a checkpoint that Redis has it."""
         while self.awaiting_checkpoint:
-            self._replies += (
-                *self.awaiting_checkpoint.popitem(),
-                replies.position_reply(state),
-            )
+            entry, token = self.awaiting_checkpoint.popitem()
+            self._replies += entry, token, replies.position_reply(state)
             self._send_now()
 
-    def take_over(self, state: State) -> None:
+    def take_over(self, state: FoldState) -> None:
         """Answer what a worker took and left, because it died or is behind."""
         claim = "XAUTOCLAIM", self.keys.requests, GROUP, self.name, TAKE_OVER_MILLISECONDS
         cursor = START
-        for _ in range(64):
+        for _ in range(_MOST_TAKE_OVER_READS):
             cursor, entries, *_ = self.link.call((*claim, cursor, "COUNT", _PER_READ))
             self._take(state, [each for each in entries if each and not self._is_waiting(each[0])])
             self._send_now()
@@ -110,66 +149,76 @@ class Answerer:
                 return
 
     def _is_waiting(self, entry: bytes) -> bool:
-        return entry in self.held or entry in self.awaiting_checkpoint
+        return entry in self.awaiting_position or entry in self.awaiting_checkpoint
 
-    def _take(self, state: State, entries: list[Entry]) -> None:
-        now, limit = time.time() + self.clock_offset, state.config.limits.event_bytes
+    def _take(self, state: FoldState, entries: list[Entry]) -> None:
+        """Answer each request, refuse it, drop it as too old, or have it wait for its position."""
+        now = time.time() + self.clock_offset
+        limit = state.config.limits.event_bytes
         for entry, flat in entries:
             try:
-                question, fields = _read(flat, limit)
+                question, fields = requests.read(flat, limit)
                 after = None if question.after is None else position_of(question.after)
             except InvalidRow as error:
                 self._fail(entry, replies.salvaged_token(flat), "bad_request", str(error))
                 continue
-            if fields is None or b"ask" not in fields:
+            is_prediction = fields is None or b"ask" not in fields
+            if is_prediction:
                 self.recent.add(flat)
-            deadline = _arrival(entry) + question.timeout
+            deadline = requests.arrival(entry) + question.timeout
             if now > deadline:
-                self.counts["dropped"] += 1
-                self._replies += entry, "", b""
+                self.counts.dropped += 1
+                self._replies += entry, "", b""  # Without a token the request is only deleted.
             elif not after or after <= position_of(state.progress.position):
                 self._answer(state, entry, question, fields)
-            elif len(self.held) < MOST_WAITING:
-                self.held[entry] = Held(after, deadline, question, fields)
-                self._looked = "", 0.0
+            elif len(self.awaiting_position) < MOST_WAITING:
+                self.awaiting_position[entry] = WaitingRequest(after, deadline, question, fields)
+                self._looked_at_position = ""
+                self._looked_at_time = 0.0
             else:
                 self._fail(
                     entry, question.reply, "busy", "too many requests are waiting for a position"
                 )
 
-    def _release(self, state: State) -> None:
-        position, now = state.progress.position, time.time() + self.clock_offset
-        pause = len(self.held) * 1e-6 if position != self._looked[0] else 0.02
-        if 0 <= now - self._looked[1] < pause:
+    def _release(self, state: FoldState) -> None:
+        """Answer the waiting requests whose position is reached, and fail those out of time."""
+        position = state.progress.position
+        now = time.time() + self.clock_offset
+        # A look goes through them all, so looking at every step would starve the fold.
+        has_moved = position != self._looked_at_position
+        pause = len(self.awaiting_position) * 1e-6 if has_moved else 0.02
+        if 0 <= now - self._looked_at_time < pause:
             return
-        self._looked, reached = (position, now), position_of(position)
-        for entry, (after, deadline, question, fields) in list(self.held.items()):
+        self._looked_at_position = position
+        self._looked_at_time = now
+        reached = position_of(position)
+        for entry, (after, deadline, question, fields) in list(self.awaiting_position.items()):
             if after > reached and now <= deadline:
                 continue
-            del self.held[entry]
+            del self.awaiting_position[entry]
             if after <= reached:
                 self._answer(state, entry, question, fields)
             else:
                 message = f"the model is at {position}, not yet at {question.after}"
                 self._fail(entry, question.reply, "behind", message)
-            if len(self._replies) >= 3 * _PER_READ:
+            if len(self._replies) >= _VALUES_PER_REPLY * _PER_READ:
                 self._send_now()
 
     def _answer(
-        self, state: State, entry: bytes, question: Question, fields: Fields | None
+        self, state: FoldState, entry: bytes, question: Question, fields: Fields | None
     ) -> None:
+        """Work out one request's reply, and add it to those that wait to be sent."""
+        ask = None if fields is None else fields.get(b"ask")
         try:
             if fields is None:
                 reply = self._predict(state, entry, question)  # type: ignore[arg-type]
-            elif fields.get(b"ask") == b"checkpoint":
-                self.awaiting_checkpoint[entry], self.awaited = (
-                    question.reply,
-                    state.progress.consumed,
-                )
+            elif ask == b"checkpoint":
+                self.awaiting_checkpoint[entry] = question.reply
+                self.checkpoint_must_cover = state.progress.consumed
                 return
-            elif fields.get(b"ask") == b"status":
+            elif ask == b"status":
                 reply = encode(state.summary() | {"inputs": self.recent.compared(state)})
-            elif b"ask" in fields:
+            elif ask == b"position":
                 reply = replies.position_reply(state, fields.get(b"event"))
             else:
                 reply = replies.batch_reply(state, fields)
@@ -184,69 +233,54 @@ class Answerer:
             self._fail(entry, question.reply, "internal", repr(error)[:200])
             return
         self._replies += entry, question.reply, reply
-        self._size += len(reply)
-        if self._size > replies.MOST_BYTES:
+        self._unsent_bytes += len(reply)
+        if self._unsent_bytes > replies.MOST_BYTES:
             self._send_now()
-        if fields is None or b"ask" not in fields:
-            self.counts["answered"] += 1
+        if ask is None:
+            self.counts.answered += 1
             self.just_answered.append(entry)
 
-    def _predict(self, state: State, entry: bytes, request: Request) -> bytes:
+    def _predict(self, state: FoldState, entry: bytes, request: Request) -> bytes:
+        """The reply for one row. If it has an id, the row is remembered for a late label."""
         reply = replies.row_reply(state, request)
         if request.id is not None:
             answer = {name: reply[name] for name in ("label", "proba", "position")}
-            given = encode(answer | {"time": _arrival(entry)})
+            given = encode(answer | {"time": requests.arrival(entry)})
             record = given + b"\n" + dumps(request.features)
-            self._remembered += entry, name_of(request.id, "the id"), record
-            reply["id"], late = request.id, state.config.late_labels
-            self._size += len(record)
+            self._to_remember += entry, name_of(request.id, "the id"), record
+            self._unsent_bytes += len(record)
+            reply["id"] = request.id
+            late = state.config.late_labels
+            self._room_to_remember = late.max_bytes or self.prediction_bytes
             # Dropping rows that wait for a default label would leave only the reported ones.
-            self._remembering = late.max_bytes or self.prediction_bytes, int(late.default is None)
+            self._may_drop_unlabelled = late.default is None
         return encode(reply if request.top is None else replies.with_top(reply, request.top))
 
     def _fail(self, entry: bytes, token: str, code: str, message: str | InvalidRow) -> None:
-        self.counts["failed"] += code != "behind"
-        if not token and self.counts["failed"].bit_count() == 1:  # Ever more rarely.
+        if code != "behind":
+            self.counts.failed += 1
+        is_power_of_two = self.counts.failed.bit_count() == 1
+        if not token and is_power_of_two:  # So that a flood is logged ever more rarely.
             self.log.warning("request %s has no usable reply token: %s", entry.decode(), message)
         self._replies += entry, token, replies.error_reply(code, message)
 
-    def _sending(self) -> list[Command]:
+    def _take_unsent(self) -> list[Command]:
+        """The script that sends the gathered replies, if there are any. The caller must run it."""
         if not self._replies:
             return []
-        replying, remembered = (GROUP, REPLY_LIST_SECONDS, *self._replies), self._remembered
-        lists = [f"replies:{token!s}" for token in set(self._replies[1::3])]
-        self._replies, self._remembered, self._size = [], [], 0
-        if not remembered:
+        replying = (GROUP, REPLY_LIST_SECONDS, *self._replies)
+        tokens = set(self._replies[1::_VALUES_PER_REPLY])
+        lists = [f"replies:{token!s}" for token in tokens]
+        to_remember = self._to_remember
+        self._replies = []
+        self._to_remember = []
+        self._unsent_bytes = 0
+        if not to_remember:
             return [script("reply", self.keys, *replying, more_keys=lists)]
-        arguments = *self._remembering, len(remembered), *remembered, *replying
+        rules = self._room_to_remember, int(self._may_drop_unlabelled)
+        arguments = *rules, len(to_remember), *to_remember, *replying
         return [script("remember", self.keys, *arguments, more_keys=lists)]
 
     def _send_now(self) -> None:
-        for command in self._sending():
+        for command in self._take_unsent():
             self.link.call(command)
-
-
-def _arrival(entry: bytes) -> float:
-    return int(entry[: entry.index(b"-")]) / 1000
-
-
-def _read(flat: list[bytes], limit: int) -> tuple[Question, Fields | None]:
-    """The fields too, unless it asks about one row."""
-    question: Question
-    fields = None if len(flat) == 2 and flat[0] == b"json" else paired(flat)
-    if fields and b"json" not in fields:
-        raise InvalidRow("a request needs a field named 'json'")
-    data = fields[b"json"] if fields else flat[1]
-    if not fields or fields.keys().isdisjoint((b"ask", b"arrow", b"jsonl")):
-        question, fields = messages.read_request(within(data, limit, "event_bytes")), None
-    elif fields.get(b"ask", b"status") in (b"status", b"position", b"checkpoint"):
-        question = messages.read_question(within(data, max(limit, 1024), "event_bytes"))
-    else:
-        raise InvalidRow("ask must be status, position or checkpoint")
-    if not TOKEN.fullmatch(question.reply):
-        raise InvalidRow(f"the reply token {shown(question.reply)} must match {TOKEN.pattern}")
-    if not fields and question.top is not None and question.top < 1:  # type: ignore[attr-defined]
-        raise InvalidRow("top must be at least 1")
-    if not 0 < question.timeout <= LONGEST_TIMEOUT:
-        raise InvalidRow(f"the timeout must be above 0 and at most {LONGEST_TIMEOUT} seconds")
-    return question, fields

@@ -1,11 +1,13 @@
 """Hearing which of many models has something new, on one connection to each Redis node.
 
-Redis announces every key that changes under a prefix, as it would to a client that caches them
-(CLIENT TRACKING). Where it will not, every model is rung in turn instead.
+A blocked read for each model would take too many connections. Instead, Redis announces every key
+that changes under a prefix, as it would to a client that caches them (CLIENT TRACKING). Where it
+will not, every model is polled instead.
 """
 
 import fnmatch
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 
@@ -21,64 +23,73 @@ ALL = "*"
 """Rung in place of a model when any may have something."""
 
 Ring = tuple[str, str]
-"""A model, and which of its keys has changed."""
+"""A model, and which of its keys has changed, or "" if any may have."""
 
-_POLL_SECONDS, _POLL_SECONDS_PER_MODEL = 0.01, 0.001
+_POLL_SECONDS = 0.01
+_POLL_SECONDS_PER_MODEL = 0.001
 
 
 class Doorbell:
+    """Tells a worker which models to look at, and finds those that match its patterns."""
+
     def __init__(self, host: Host, names: Sequence[str]) -> None:
-        self._host, self._patterns = host, list(filter(is_pattern, names))
-        literal = (
-            name[: next((i for i, c in enumerate(name) if c in "*?["), len(name))] for name in names
-        )
-        self._prefix = "snb:{" + os.path.commonprefix(list(literal))  # noqa: RUF071
+        self._host = host
+        self._patterns = list(filter(is_pattern, names))
+        before_wildcards = [re.split(r"[*?\[]", name)[0] for name in names]
+        self._prefix = "snb:{" + os.path.commonprefix(before_wildcards)  # noqa: RUF071
         self._channels: dict[Node | None, OwnChannel] = {}
         self._scans: list[Iterator[set[str]]] = []
-        self._due = self._poll_due = 0.0
+        self._connect_due = 0.0
+        self._poll_due = 0.0
         self.is_tracking = True
+        """False once Redis has refused CLIENT TRACKING."""
 
     def matches(self, model: str) -> bool:
+        """Whether one of the worker's patterns covers that model."""
         return any(fnmatch.fnmatchcase(model, pattern) for pattern in self._patterns)
 
     def idle_seconds(self) -> float:
-        due = self._due if self.is_tracking else min(self._due, self._poll_due)
-        return 0.0 if self._scans else max(due - time.monotonic(), 0.0)
+        """How long the worker may wait for a socket before it calls `rings` again."""
+        if self._scans:
+            return 0.0
+        due = self._connect_due if self.is_tracking else min(self._connect_due, self._poll_due)
+        return max(due - time.monotonic(), 0.0)
 
     def rings(self, models: int) -> list[Ring]:
+        """What has changed since the last call. The more models there are, the rarer a poll."""
         found: list[Ring] = []
         try:
             for channel in self._channels.values():
-                for reply in channel.receive() or ():
-                    if type(reply) is not bytes and reply[:1] == [b"invalidate"]:
-                        found += (
-                            filter(None, map(catalog.model_of, reply[1]))
-                            if reply[1]
-                            else [(ALL, "")]
-                        )
-            if (now := time.monotonic()) >= self._due:
-                self._due = now + 1
-                found += self._tune_in()
+                found += _announced(channel)
+            now = time.monotonic()
+            if now >= self._connect_due:
+                self._connect_due = now + 1
+                found += self._connect()
             if not self.is_tracking and now >= self._poll_due:
                 self._poll_due = now + _POLL_SECONDS + models * _POLL_SECONDS_PER_MODEL
                 found.append((ALL, ""))
-            if self._scans and (page := next(self._scans[0], None)) is not None:
-                found += ((model, "") for model in page)
-            elif self._scans:
-                del self._scans[0]
+            if self._scans:  # One page at a time, so that requests do not wait for a whole scan.
+                page = next(self._scans[0], None)
+                if page is None:
+                    del self._scans[0]
+                else:
+                    found += ((model, "") for model in page)
         except (RedisUnavailable, RedisRefused):  # The replicas meet the same, and say so.
             self.close()
-            self._due = time.monotonic() + 0.2
+            self._connect_due = time.monotonic() + 0.2
         return found
 
-    def _tune_in(self) -> list[Ring]:
+    def _connect(self) -> list[Ring]:
         """Listen on every primary, and look for what came while nobody did."""
-        host, found, is_scanning = self._host, list[Ring](), bool(self._scans)
+        host = self._host
+        found: list[Ring] = []
+        is_scanning = bool(self._scans)
         primaries = host.address.primaries()
         for node in self._channels.keys() - primaries.keys():
             self._channels.pop(node).close()
         for node, slot in primaries.items():
-            if channel := self._channels.get(node):
+            channel = self._channels.get(node)
+            if channel:
                 channel.check_alive()
                 if not channel.expected:
                     channel.send(("TIME",))  # Or Redis's `timeout` may close it.
@@ -98,13 +109,27 @@ class Doorbell:
             )
             self._channels[node] = channel
         except RedisRefused as error:
-            Link(self._host.address, slot, self._host.pool).call(
-                ("TIME",)
-            )  # Unless all is refused.
+            # If Redis refuses everything, as for a wrong password, this raises instead.
+            Link(self._host.address, slot, self._host.pool).call(("TIME",))
             log.warning("polling each model, which is slower than CLIENT TRACKING: %s", error)
             self.is_tracking = False
 
     def close(self) -> None:
+        """Stop listening. The next `rings` connects again."""
         self._scans.clear()
         while self._channels:
-            self._channels.popitem()[1].close()
+            _, channel = self._channels.popitem()
+            channel.close()
+
+
+def _announced(channel: OwnChannel) -> Iterator[Ring]:
+    """The changed keys that Redis has pushed on a tracking connection."""
+    for reply in channel.receive() or ():
+        is_announcement = type(reply) is not bytes and reply[:1] == [b"invalidate"]
+        if not is_announcement:
+            continue
+        keys = reply[1]
+        if keys:
+            yield from filter(None, map(catalog.model_of, keys))
+        else:  # The database was flushed.
+            yield ALL, ""

@@ -20,11 +20,13 @@ from streamnb.wire.link import Link
 
 
 def free_port() -> int:
+    """A loopback port that nothing listens on just now."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
 
 def wait_for_redis(url: str, seconds: float = 10) -> None:
+    """Return once a starting server answers, or raise `RedisUnavailable`."""
     deadline = time.monotonic() + seconds
     while True:
         with contextlib.closing(Link(Address(url))) as link:
@@ -40,7 +42,8 @@ def wait_for_redis(url: str, seconds: float = 10) -> None:
 @contextlib.contextmanager
 def private_server(program: str) -> Iterator[str]:
     """A real server on loopback that keeps nothing, behind a password that only its URL has."""
-    port, password = free_port(), secrets.token_hex(8)
+    port = free_port()
+    password = secrets.token_hex(8)
     with tempfile.TemporaryDirectory(prefix="streamnb-") as directory:
         config = Path(directory, "redis.conf")
         config.write_text(f'bind 127.0.0.1\nport {port}\nsave ""\nrequirepass {password}\n')
@@ -58,10 +61,12 @@ def private_server(program: str) -> Iterator[str]:
 
 @contextlib.contextmanager
 def fake_server() -> Iterator[str]:
+    """A fakeredis server in a thread, for a machine that has no real one. Gives its URL."""
     from fakeredis import TcpFakeServer
 
     with TcpFakeServer(("127.0.0.1", 0), server_version=(7, 0)) as server:
-        server.daemon_threads, server.block_on_close = True, False
+        server.daemon_threads = True
+        server.block_on_close = False
         server.socket.listen(socket.SOMAXCONN)  # Its queue of 5 stalls a burst of connections.
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -73,7 +78,8 @@ def fake_server() -> Iterator[str]:
 def embedded_redis() -> tuple[str, contextlib.AbstractContextManager[str]]:
     """The best server at hand: its name, and a context that gives its URL."""
     for name in ("redis-server", "valkey-server"):
-        if (program := shutil.which(name)) and not _is_too_old(program):
+        program = shutil.which(name)
+        if program and not _is_too_old(program):
             return name, private_server(program)
     return "fakeredis", fake_server()
 
@@ -97,9 +103,11 @@ def worker_thread(
         try:
             while not running.done() and not worker.is_serving:
                 time.sleep(0.005)
-            if running.done() or not any(each.following for each in list(worker.replicas.values())):
+            follows_any = any(each.following for each in list(worker.replicas.values()))
+            if running.done() or not follows_any:
+                # A worker that can serve none of its models soon gives up. Raise its error here.
                 with contextlib.suppress(TimeoutError):
-                    running.result(0.5 * bool(worker.replicas))  # It gives up if it can serve none.
+                    running.result(0.5 if worker.replicas else 0)
             yield worker
         finally:
             worker.stopping = True

@@ -16,7 +16,8 @@ from streamnb.wire.url import Node
 
 log = logging.getLogger("streamnb.service")
 
-_UPKEEPS_PER_SECOND, _CHECKPOINTS_PER_SECOND = 50, 10
+_UPKEEPS_PER_SECOND = 50
+_CHECKPOINTS_PER_SECOND = 10
 _UNKNOWN_MEMORY = 4 * 2**30
 
 
@@ -30,89 +31,114 @@ class Memory(NamedTuple):
 
     @property
     def is_full(self) -> bool:
+        """Whether Redis is so near its limit that it refuses writes."""
         return bool(self.limit) and self.used >= 0.99 * self.limit
 
 
 class Host:
+    """Gives replicas their connections, and their shares of time and of Redis's memory."""
+
     def __init__(self, url: str, settings: WorkerSettings, is_shared: bool) -> None:
         """If `is_shared`, no model has connections of its own."""
-        self.address, self.settings, self.is_shared = Address(url), settings, is_shared
+        self.address = Address(url)
+        self.settings = settings
+        self.is_shared = is_shared
         self.selector = selectors.DefaultSelector()
         self.executor = ThreadPoolExecutor(1, "checkpoints")
         self.pool: Pool = {}
         self.background_pool: Pool = {}
+        """The connections of the executor's thread."""
         self.models = 0
-        self.awake: set[str] = set()
-        """The models that are not resting."""
-        self.remembering: set[str] = set()
-        """The models that have predictions in Redis."""
-        self.may_rest = False
-        """Whether Redis tells of new entries, and the roster shows this worker's life."""
+        self.active_models: set[str] = set()
+        """The models that get their upkeep at the usual rate, because they are not idle."""
+        self.models_with_predictions: set[str] = set()
+        """The models that have remembered predictions in Redis."""
+        self.may_leave_idle_models = False
+        """True while Redis tells of new entries and one heartbeat speaks for all the models."""
         self._memories: dict[Node, tuple[float, Memory]] = {}
-        self._may_ask = True
+        self._may_ask_info = True
 
     def link(self, keys: Keys) -> Link:
+        """A link for a model's commands that are answered at once, on the shared connections."""
         return Link(self.address, keys.slot, self.pool)
 
     def channel(self, keys: Keys) -> Channel:
+        """A way to wait for the entries of one of a model's streams."""
         if self.is_shared:
             return SharedChannel(self.link(keys))
         return OwnChannel(self.address, keys.slot, self.selector)
 
     def upkeep_seconds(self) -> float:
-        """Many busy models share a bounded part of the worker's time."""
-        spread = len(self.awake) / _UPKEEPS_PER_SECOND * self.may_rest
-        return max(min(1.0, self.settings.checkpoint_seconds), spread)
+        """The time between a model's upkeeps. Many busy ones share a bounded rate."""
+        seconds = min(1.0, self.settings.checkpoint_seconds)
+        if self.may_leave_idle_models:
+            return max(seconds, len(self.active_models) / _UPKEEPS_PER_SECOND)
+        return seconds
 
     def checkpoint_seconds(self) -> float:
-        spread = len(self.awake) / _CHECKPOINTS_PER_SECOND * self.is_shared
-        return max(self.settings.checkpoint_seconds, spread)
+        """The time between a model's checkpoints. Many busy ones share a bounded rate."""
+        seconds = self.settings.checkpoint_seconds
+        if self.is_shared:
+            return max(seconds, len(self.active_models) / _CHECKPOINTS_PER_SECOND)
+        return seconds
 
     def prediction_bytes(self, memory: Memory) -> int:
         """One model's part of the quarter of Redis's memory that predictions may take."""
         whole = memory.limit or memory.machine or _UNKNOWN_MEMORY
-        return whole // 4 // max(len(self.remembering), 1)
+        return whole // 4 // max(len(self.models_with_predictions), 1)
 
     def memory(self, link: Link) -> Memory:
-        """At most a second old. Raises if the server is too old."""
+        """That of the link's node, at most a second old. Raises if the server is too old."""
         node = link.connect().node
-        when, memory = self._memories.get(node, (None, Memory()))
-        if self._may_ask and (when is None or time.monotonic() - when > 1):
-            info = self._info(link, "memory")
-            if when is None:
-                version = self._info(link, "server").get("redis_version", "7")
-                if int(version.partition(".")[0]) < 7:
-                    raise RedisRefused(
-                        f"Redis is version {version}; streamnb needs 7.0 or newer, or Valkey"
-                    )
-            sizes = (
-                int(info.get(name, 0))
-                for name in ("maxmemory", "used_memory", "total_system_memory")
-            )
-            limit, used, machine = sizes
-            used -= int(info.get("mem_not_counted_for_evict", 0))
-            memory = Memory(limit, used, machine, info.get("maxmemory_policy", ""))
-            self._memories[node] = time.monotonic(), memory
+        asked_at, memory = self._memories.get(node, (None, Memory()))
+        is_fresh = asked_at is not None and time.monotonic() - asked_at <= 1
+        if is_fresh or not self._may_ask_info:
+            return memory
+        info = self._info(link, "memory")
+        if asked_at is None:
+            self._check_version(link)
+        memory = Memory(
+            limit=int(info.get("maxmemory", 0)),
+            used=int(info.get("used_memory", 0)) - int(info.get("mem_not_counted_for_evict", 0)),
+            machine=int(info.get("total_system_memory", 0)),
+            policy=info.get("maxmemory_policy", ""),
+        )
+        self._memories[node] = time.monotonic(), memory
         return memory
+
+    def _check_version(self, link: Link) -> None:
+        version = self._info(link, "server").get("redis_version", "7")
+        major, _, _ = version.partition(".")
+        if int(major) < 7:
+            raise RedisRefused(
+                f"Redis is version {version}; streamnb needs 7.0 or newer, or Valkey"
+            )
 
     def check_server(self, link: Link) -> None:
         """Refuse a server that may drop a model's keys without a word."""
-        if (policy := self.memory(link).policy).startswith("allkeys"):
+        policy = self.memory(link).policy
+        if policy.startswith("allkeys"):
             raise RedisRefused(
                 f"Redis has maxmemory-policy {policy}, which can evict the model and its log;"
                 " set it to noeviction"
             )
 
     def _info(self, link: Link, section: str) -> dict[str, str]:
+        """A section of INFO, or nothing if an ACL denies that command."""
+        if not self._may_ask_info:
+            return {}
         try:
-            report = link.call(("INFO", section)).decode() if self._may_ask else ""
+            report = link.call(("INFO", section)).decode()
         except RedisRefused as error:
-            link.call(("TIME",))  # Unless that was the only thing refused.
+            link.call(("TIME",))  # If Redis refuses everything, this raises instead.
             log.warning("cannot check maxmemory-policy, which must not be allkeys-*: %s", error)
-            self._may_ask, report = False, ""
-        return dict(line.partition(":")[::2] for line in report.splitlines())
+            self._may_ask_info = False
+            return {}
+        lines = (line.partition(":") for line in report.splitlines())
+        return {name: value for name, _, value in lines}
 
     def close(self) -> None:
+        """Wait for the background jobs, and close the shared connections."""
         self.executor.shutdown()
         for pool in (self.pool, self.background_pool):
             Link(self.address, pool=pool).close()

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(url: str, models: Sequence[str], settings: WorkerSettings) -> None:
+    """Run a worker until SIGTERM or SIGINT. It takes over the process's signals and logging."""
     # Until it serves, a worker holds nothing, and may stop wherever it is.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     gc.disable()  # Start-up makes many objects and no garbage.

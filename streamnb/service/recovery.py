@@ -1,7 +1,6 @@
 """Bringing a replica into agreement with Redis, whatever has happened to either.
 
-Replicas that share a *lineage* have folded the same entries. One that must go on past a hole in
-the log forks: it commits a checkpoint under a new lineage, which makes the others reload.
+`decision.py` chooses each action and explains *origin*, *lineage* and *fork*. This carries it out.
 """
 
 import json
@@ -10,60 +9,100 @@ import time
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidSnapshot, RedisRefused
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
+from streamnb.service.decision import Action, Writer, decide
 from streamnb.service.reader import NoGoodCheckpoint, Reader
 from streamnb.service.storage import Storage
 from streamnb.wire.facts import RedisFacts
-from streamnb.wire.keys import START, position_of
+from streamnb.wire.keys import START, Position, position_of
 from streamnb.wire.scripts import script
 from streamnb.wire.url import NotReady
 
+_MOST_ACTIONS = 20
+_SPARE_SECONDS = 2  # For another worker's checkpoint, beyond the interval between two.
+
 
 class Recovery:
+    """Loads, creates or repairs a replica's state until it can follow the log."""
+
     def __init__(self, reader: Reader, storage: Storage, waits_to_be_wanted: bool) -> None:
-        self.reader, self.storage, self.log = reader, storage, reader.log
-        self.keys, self.link, self.settings = reader.keys, reader.link, storage.settings
+        self.reader = reader
+        self.storage = storage
+        self.log = reader.log
+        self.keys = reader.keys
+        self.link = reader.link
+        self.settings = storage.settings
         self.waits_to_be_wanted = waits_to_be_wanted
         """Whether a model that does not exist is created only once something is sent to it."""
-        self._loaded = -1  # The serial number of the checkpoint that was loaded last.
-        self._gap_since: float | None = None
+        self._loaded_serial = -1
+        self._waiting_since: float | None = None  # For another worker to close a hole in the log.
 
     def reconcile(self, reconnected: bool) -> RedisFacts | None:
         """Give the facts once the state may read on from its position, or None if it must wait."""
         reader = self.reader
         if reconnected and reader.state and reader.was_rewritten():
-            self._reload(reader.facts(reader.state))
-        for _ in range(20):
-            facts = reader.facts(reader.state)
-            if reader.state and reader.state.progress.origin <= facts.deleted:
-                self.log.warning("the model was deleted")
-                reader.state, self.waits_to_be_wanted = None, True
-            if not reader.state:
-                if self.waits_to_be_wanted and not self._is_wanted():
-                    return None
-                self._open(facts)
-            elif facts.origin > reader.state.progress.origin or not facts.origin:
-                self._write_back(reader.state, facts)
-            elif facts.lineage != reader.lineage:
-                self._reload(facts)
-            elif reader.is_in_step(facts):
-                self._gap_since = None
+            self._reload(reader.fetch_facts(reader.state))
+        for _ in range(_MOST_ACTIONS):
+            facts = reader.fetch_facts(reader.state)
+            action = decide(facts, reader.copy, self._as_writer())
+            if action is Action.FOLLOW:
+                self._waiting_since = None
                 return facts
-            elif not self._mend(reader.state, facts):
+            if action is Action.WAIT:
+                self._waiting_since = self._waiting_since or time.monotonic()
                 return None
+            if action is Action.DROP:
+                self.log.warning("the model was deleted")
+                reader.state = None
+                self.waits_to_be_wanted = True
+            if reader.state:
+                self._repair(action, reader.state, facts)
+            elif self.waits_to_be_wanted and not self._is_wanted():
+                return None
+            else:
+                self._open(facts)
         raise NotReady(
             f"the log of {self.keys.model!r} is being trimmed faster than it can be read"
         )
 
+    def _as_writer(self) -> Writer:
+        has_waited = False
+        if self._waiting_since is not None:
+            patience = self.settings.checkpoint_seconds + _SPARE_SECONDS
+            has_waited = time.monotonic() - self._waiting_since >= patience
+        return Writer(self.settings.name, self._loaded_serial, has_waited)
+
+    def _repair(self, action: Action, state: FoldState, facts: RedisFacts) -> None:
+        match action:
+            case Action.LOAD:
+                self._reload(facts)
+            case Action.FORK:
+                self._fork(state, facts)
+            case Action.WRITE_BACK:
+                if self._fork(state, facts):
+                    self.log.error(
+                        "Redis lost the model, so it was written back; unread entries are gone"
+                    )
+            case Action.ARCHIVE:
+                self.storage.add_to_history(self.link, facts.lineage, state.archived("displaced"))
+                self.log.error(
+                    "Redis lost the model and a new one has taken its place;"
+                    " `streamnb snapshot restore %s` brings the old one back",
+                    state.progress.position,
+                )
+                self._reload(facts)
+
     def _is_wanted(self) -> bool:
+        """Whether the model exists, or anything has been sent to it."""
         keys = self.keys
         return bool(self.link.call(("EXISTS", keys.events, keys.requests, keys.labels, keys.meta)))
 
     def _open(self, facts: RedisFacts) -> None:
+        """Load the model, or create it if Redis has none."""
         self._reload(facts)
         if not self.reader.state:
             origin = facts.origin or max(facts.now, facts.deleted + 1)
-            if self._fork(State.new(self.settings.config or ModelConfig(), origin), facts):
+            if self._fork(FoldState.new(self.settings.config or ModelConfig(), origin), facts):
                 self.log.info("created the model")
         elif self.settings.config not in (None, self.reader.state.config):
             self.log.warning(
@@ -72,9 +111,11 @@ class Recovery:
             )
 
     def _reload(self, facts: RedisFacts) -> None:
+        """Take up the newest good checkpoint, and tell Redis of any that is damaged."""
         former = self.reader.state
         try:
-            if self.reader.load(facts):
+            fell_back = self.reader.load(facts)
+            if fell_back:
                 self.link.call(script("damaged", self.keys))
         except NoGoodCheckpoint as error:
             self.link.call(script("damaged", self.keys))
@@ -83,20 +124,25 @@ class Recovery:
                     f"{error}. Start with --accept-loss, then `streamnb snapshot restore` a copy"
                 ) from None
             self.log.error("%s; starting empty, as --accept-loss allows", error)
-        if not (state := self.reader.state) or state is former:
+        state = self.reader.state
+        if not state or state is former:
             return
-        self._loaded = facts.number("serial")
+        self._loaded_serial = facts.number("serial")
         if former and former.progress.origin == state.progress.origin:
             self._report_rollback(former, state)
 
-    def _report_rollback(self, former: State, state: State) -> None:
+    def _report_rollback(self, former: FoldState, state: FoldState) -> None:
         """Count the entries that this replica had read and that the log no longer has."""
-        common, lost = state.progress.position, former.progress.entries - state.progress.entries
+        common = state.progress.position
         end = former.progress.position
-        while lost > 0 and (
-            page := self.link.call(("XRANGE", self.keys.events, f"({common}", end, "COUNT", 256))
-        ):
-            common, lost = page[-1][0].decode(), lost - len(page)
+        lost = former.progress.entries - state.progress.entries
+        while lost > 0:
+            page = self.link.call(("XRANGE", self.keys.events, f"({common}", end, "COUNT", 256))
+            if not page:
+                break
+            last_position, _ = page[-1]
+            common = last_position.decode()
+            lost -= len(page)
         if lost > 0:
             self.log.error(
                 "Redis lost %d entries after %s that had been learned",
@@ -106,63 +152,37 @@ class Recovery:
             note = json.dumps({"lost": lost, "after": common})
             self.link.call(script("recovered", self.keys, self.reader.lineage, note))
 
-    def _write_back(self, state: State, facts: RedisFacts) -> None:
-        """Redis has lost the model. A worker that started since may have put a new one there."""
-        if facts.origin and facts.removed:
-            self.storage.keep(self.link, facts.lineage, state.archived("displaced"))
-            self.log.error(
-                "Redis lost the model and a new one has taken its place;"
-                " `streamnb snapshot restore %s` brings the old one back",
-                state.progress.position,
-            )
-            self._reload(facts)
-        elif self._fork(state, facts):
-            self.log.error(
-                "Redis lost the model, so it was written back; unread entries are gone",
-            )
-
-    def _mend(self, state: State, facts: RedisFacts) -> bool:
-        """The log does not go on from the position. Gives False to wait for another replica."""
-        if facts.verdict == "diverged":
-            checkpoint_helps = state.progress.position != facts.position
-        else:
-            is_unread = facts.verdict != "replaced" and facts.number("serial") != self._loaded
-            checkpoint_helps = is_unread and facts.consumed > state.progress.consumed
-        if checkpoint_helps:
-            self._reload(facts)
-            return True
-        if facts.verdict != "replaced" and (
-            facts.needs_roster or facts.workers.keys() - {self.settings.name}
-        ):
-            self._gap_since = self._gap_since or time.monotonic()
-            if time.monotonic() - self._gap_since < self.settings.checkpoint_seconds + 2:
-                return False  # It may have read the entries, and will then checkpoint them.
-        self._fork(state, facts)
-        return True
-
-    def _fork(self, original: State, seen: RedisFacts) -> bool:
+    def _fork(self, original: FoldState, seen: RedisFacts) -> bool:
         """Go on from what the log still has, and make that every replica's state.
 
-        It works on a copy, as another replica may commit first or the connection may break.
+        It works on a copy, as another replica may commit first or the connection may break. Gives
+        False if another did commit first.
         """
-        state = State.from_contents(original.to_contents())
-        state.letters, state.archives = original.letters, original.archives
-        progress, facts = state.progress, self.reader.facts(state)
+        state = FoldState.from_contents(original.to_contents())
+        state.dead_letters = original.dead_letters
+        state.archives = original.archives
+        progress = state.progress
+        facts = self.reader.fetch_facts(state)
         if facts.verdict == "diverged":
             raise RedisRefused(
                 f"{self.keys.events} holds older entries but not {progress.position}, so it is"
                 " not the log that the model came from; remove it, or `streamnb model delete`"
             )
-        if replaced := facts.verdict == "replaced":
-            progress.position, progress.consumed, progress.mark = START, 0, 0
-            facts = self.reader.facts(state)
-        if lost := facts.missing_after(progress.consumed):
-            milliseconds, sequence = position_of(facts.following or facts.last)
-            state.skip(lost, (milliseconds, sequence - bool(facts.following)))
+        replaced = facts.verdict == "replaced"
+        if replaced:
+            progress.position = START
+            progress.consumed = 0
+            progress.batch_bytes_sent = 0
+            facts = self.reader.fetch_facts(state)
+        lost = facts.missing_after(progress.consumed)
+        if lost:
+            state.skip(lost, _end_of_hole(facts))
         lineage = secrets.token_hex(8)
-        if not self.storage.checkpoint(state, lineage, seen)(self.link):
+        commit = self.storage.checkpoint_job(state, lineage, seen)
+        if not commit(self.link):
             return False
-        self.reader.state, self.reader.lineage = state, lineage
+        self.reader.state = state
+        self.reader.lineage = lineage
         if replaced:
             self.log.warning("the log was replaced; going on from the new one's start")
         if lost:
@@ -171,6 +191,15 @@ class Recovery:
                 lost,
                 progress.position,
             )
+        # Redis may also have lost its record of the fed files, and would take their rows again.
         feeds = (str(part) for item in state.provenance.feeds.items() for part in item)
         self.link.call(script("recovered", self.keys, lineage, "", *feeds))
         return True
+
+
+def _end_of_hole(facts: RedisFacts) -> Position:
+    """The last position that a removed entry can have had."""
+    if not facts.following:
+        return position_of(facts.last)
+    milliseconds, sequence = position_of(facts.following)
+    return milliseconds, sequence - 1

@@ -5,7 +5,7 @@ import random
 import time
 
 from streamnb.errors import RedisRefused, RedisUnavailable, StreamNBError
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.service.answerer import Answerer
 from streamnb.service.host import Host
 from streamnb.service.labels import take_labels
@@ -14,51 +14,73 @@ from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.recent import MOST_BYTES
 from streamnb.service.recovery import Recovery
 from streamnb.service.storage import Storage
+from streamnb.service.troubles import LEARNING
 from streamnb.service.upkeep import Upkeep
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import Keys
 from streamnb.wire.replies import Moved
 
+_FIRST_BACKOFF = 0.05
 _LONGEST_BACKOFF = 2.0
 _WAIT_SECONDS = 0.25
 _RECENT_BYTES = 64 * 2**20  # Of all models' recent requests together.
 
 
 class Replica:
-    """Whatever goes wrong here stays here, so that the worker's other models are served."""
+    """One worker's copy of one model.
+
+    Whatever goes wrong here stays here, so that the worker's other models are served: the replica
+    closes its channels, waits a little, and recovers.
+    """
 
     def __init__(self, host: Host, model: str, is_found: bool = False) -> None:
         """A model that `is_found` by a pattern is created only once something is sent to it."""
-        self.host, self.keys, self.log = host, Keys(model), ModelLog(model)
-        link, storage = host.link(self.keys), Storage(self.keys, host.settings)
+        self.host = host
+        self.keys = Keys(model)
+        self.log = ModelLog(model)
+        link = host.link(self.keys)
+        storage = Storage(self.keys, host.settings)
         self.reader = Reader(self.keys, link, host.channel(self.keys))
         self.answerer = Answerer(self.keys, host.settings.name, host.channel(self.keys), link)
         self.recovery = Recovery(self.reader, storage, waits_to_be_wanted=is_found)
         self.upkeep = Upkeep(self.reader, storage, host)
-        self.connected = self.following = self.has_served = False
+        self.troubles = self.upkeep.troubles
+        self.connected = False
+        """Whether Redis has answered since the last error. Then a state answers requests."""
+        self.following = False
+        """Whether the state is also in step with the log, and learns from it."""
+        self.has_served = False
+        """Whether it has ever been connected."""
         self.failure: Exception | None = None
         """What stops it, if waiting for Redis will not help."""
-        self._retry_at = self._backoff = self._failed_at = 0.0
+        self._retry_at = 0.0
+        self._backoff = 0.0
+        self._failed_at = 0.0
         host.models += 1
 
     @property
     def due(self) -> float:
-        if self.following or "learning" not in self.upkeep.troubles:
-            return self.upkeep.due if self.following else self._retry_at
-        return min(self._retry_at, self.upkeep.due)
+        """When it needs a step even if nothing is sent to it, by the monotonic clock."""
+        if self.following:
+            return self.upkeep.due
+        if LEARNING in self.troubles:  # It goes on reporting why it cannot learn.
+            return min(self._retry_at, self.upkeep.due)
+        return self._retry_at
 
     @property
     def is_gone(self) -> bool:
+        """Whether the model does not exist, and nothing has been sent to it."""
         return self.connected and not self.reader.state and self.recovery.waits_to_be_wanted
 
     def idle_seconds(self) -> float:
         """How long the worker may wait for a socket before this needs another step."""
-        reader, answerer = self.reader, self.answerer
-        if self.following and (
-            reader.queue or reader.channel.needs_step or answerer.channel.needs_step
-        ):
+        reader = self.reader
+        has_work = reader.queue or reader.channel.needs_step or self.answerer.channel.needs_step
+        if self.following and has_work:
             return 0.0
-        return 0.01 if answerer.held else max(0.0, self.due - time.monotonic())
+        if self.answerer.awaiting_position:  # Their deadlines must be watched.
+            return 0.01
+        return max(0.0, self.due - time.monotonic())
 
     def wake(self, key: str) -> None:
         """That key of the model has changed, or with "" any may have."""
@@ -67,59 +89,69 @@ class Replica:
         if key != "requests":
             self.reader.channel.wake()
         if self.is_gone:
-            self._retry_at, self.connected = 0.0, False
-        self.upkeep.stir()
+            self._retry_at = 0.0
+            self.connected = False
+        self.upkeep.note_activity()
 
     def step(self) -> None:
+        """Do a little of whatever is due: recover, answer, fold and keep up. It does not raise."""
         started = time.monotonic()
         try:
             if not self.following and started >= self._retry_at:
                 self._resume()
-            if self.connected and (state := self.reader.state):
+            state = self.reader.state
+            if self.connected and state:
                 self._answer(state)
                 if self.following:
                     self._follow(state)
         except Exception as error:
             self._disconnect(error, time.monotonic() - started)
-        if not self.following and "learning" in self.upkeep.troubles and started >= self.upkeep.due:
+        if not self.following and LEARNING in self.troubles and started >= self.upkeep.due:
             with contextlib.suppress(RedisUnavailable, RedisRefused):
                 self.upkeep.show_trouble()
 
-    def _answer(self, state: State, read_on: bool = True) -> None:
-        self.answerer.step(state, read_on)
-        if self.answerer.awaiting_checkpoint and self.upkeep.has_checkpoint_of(
-            state, self.answerer.awaited
-        ):
-            self.answerer.confirm_checkpoint(state)
+    def _answer(self, state: FoldState, read_on: bool = True) -> None:
+        answerer = self.answerer
+        answerer.step(state, read_on)
+        if not answerer.awaiting_checkpoint:
+            return
+        if self.upkeep.has_checkpoint_of(state, answerer.checkpoint_must_cover):
+            answerer.confirm_checkpoint(state)
 
-    def _follow(self, state: State) -> None:
+    def _follow(self, state: FoldState) -> None:
+        """Fold a little of the log, and do the upkeep if it is due."""
         try:
-            if labels := self.reader.receive():
+            labels = self.reader.receive()
+            if labels:
                 # Ahead of the next read, so that Redis works on them while the fold goes on.
-                self.reader.channel.send(
-                    *take_labels(self.keys, labels, state.config.limits.event_bytes)
-                )
+                commands = take_labels(self.keys, labels, state.config.limits.event_bytes)
+                self.reader.channel.send(*commands)
                 self.reader.read_on(state)
             self.reader.step(state)
             if self.upkeep.is_due(state):
-                self.reader.channel.check_alive()
-                self.answerer.channel.check_alive()
-                if self._backoff and time.monotonic() - self._failed_at > 1:
-                    self._backoff = 0.0
-                    self.upkeep.troubles.pop("learning", None)
-                self._tell_answerer(
-                    facts := self.upkeep.run(state, self.answerer.counts["answered"])
-                )
-                if facts.following:
-                    self.reader.channel.wake()
-                self.answerer.take_over(state)
-            elif state.letters or state.archives:
-                self.upkeep.deliver(state)
-        except OutOfStep:
+                self._keep_up(state)
+            elif state.dead_letters or state.archives:
+                self.upkeep.saver.deliver(state)
+        except OutOfStep:  # Requests are still answered, and the next step recovers.
             self.reader.stop()
-            self.following, self._retry_at = False, 0.0
+            self.following = False
+            self._retry_at = 0.0
+
+    def _keep_up(self, state: FoldState) -> None:
+        self.reader.channel.check_alive()
+        self.answerer.channel.check_alive()
+        has_recovered = self._backoff and time.monotonic() - self._failed_at > 1
+        if has_recovered:
+            self._backoff = 0.0
+            self.troubles.pop(LEARNING, None)
+        facts = self.upkeep.run(state, self.answerer.counts.answered)
+        self._tell_answerer(facts)
+        if facts.following:  # The log has an unread entry, whether or not the doorbell said so.
+            self.reader.channel.wake()
+        self.answerer.take_over(state)
 
     def _tell_answerer(self, facts: RedisFacts) -> None:
+        """Pass on Redis's clock, and this model's share of the memory that models divide."""
         self.answerer.clock_offset = facts.clock_offset
         self.answerer.recent.most_bytes = min(MOST_BYTES, _RECENT_BYTES // max(self.host.models, 1))
         self.answerer.prediction_bytes = self.host.prediction_bytes(
@@ -127,50 +159,57 @@ class Replica:
         )
 
     def _resume(self) -> None:
+        """Get a state that agrees with Redis, after a start, an error or a hole in the log."""
         if not self.connected:
             self.host.check_server(self.reader.link)
-        in_step = self.recovery.reconcile(reconnected=not self.connected)
+        facts_in_step = self.recovery.reconcile(reconnected=not self.connected)
         self._retry_at = time.monotonic() + _WAIT_SECONDS
-        if state := self.reader.state:
-            facts = in_step or self.reader.facts(state)
+        state = self.reader.state
+        if state:
+            facts = facts_in_step or self.reader.fetch_facts(state)
             self._tell_answerer(facts)
-            self.upkeep.show_life(state, facts, self.answerer.counts["answered"])
+            self.upkeep.show_life(state, facts, self.answerer.counts.answered)
             if not self.connected:
                 self.log.info("serving on %s", self.host.address)
-            self.upkeep.stir()
+            self.upkeep.note_activity()
         else:
             self.answerer.stop()
-        self.connected, self.has_served, self.following = True, True, in_step is not None
+        self.connected = True
+        self.has_served = True
+        self.following = facts_in_step is not None
         self.failure = None
 
     def _disconnect(self, error: Exception, seconds_lost: float) -> None:
+        """After an error: say so, close the channels, and choose when to try again."""
+        may_pass = isinstance(error, RedisUnavailable)
+        self._report(error, may_pass)
+        self.failure = error if isinstance(error, StreamNBError) and not may_pass else None
+        self._close_channels()
+        self._backoff = min(_LONGEST_BACKOFF, 2 * self._backoff or _FIRST_BACKOFF)
+        self._failed_at = time.monotonic()
+        pause = self._backoff * random.uniform(0.5, 1)
+        if not may_pass:
+            # A slow failure, such as loading damaged checkpoints, must leave other models time.
+            pause = max(pause, 10 * seconds_lost)
+        self._retry_at = self._failed_at + pause
+
+    def _report(self, error: Exception, may_pass: bool) -> None:
+        """Log an error, unless it is one more of the same. One that lasts becomes a trouble."""
         is_expected = isinstance(error, StreamNBError | MemoryError | OSError)
-        why = (
-            "out of memory"
-            if isinstance(error, MemoryError)
-            else str(error)
-            if is_expected
-            else repr(error)
-        )
-        is_passing = isinstance(error, RedisUnavailable)
-        is_news = not isinstance(error, Moved) and (
-            not is_passing or self._backoff in (0.0, _LONGEST_BACKOFF)
-        )
-        is_lasting = not is_passing or self._backoff >= _LONGEST_BACKOFF / 4
-        is_first = is_lasting and "learning" not in self.upkeep.troubles
-        if (is_news and self.upkeep.may_complain()) or is_first:
+        if isinstance(error, MemoryError):
+            why = "out of memory"
+        elif is_expected:
+            why = str(error)
+        else:
+            why = repr(error)
+        is_early_retry = may_pass and self._backoff not in (0.0, _LONGEST_BACKOFF)
+        is_news = not is_early_retry and not isinstance(error, Moved)
+        is_lasting = not may_pass or self._backoff >= _LONGEST_BACKOFF / 4
+        is_new_trouble = is_lasting and LEARNING not in self.troubles
+        if (is_news and self.troubles.may_warn()) or is_new_trouble:
             self.log.warning("%s; trying again", why, exc_info=None if is_expected else error)
         if is_lasting:
-            self.upkeep.troubles["learning"] = f"it cannot learn: {why}"
-        self.failure = error if isinstance(error, StreamNBError) and not is_passing else None
-        self._close_channels()
-        self._backoff, self._failed_at = (
-            min(_LONGEST_BACKOFF, 2 * self._backoff or 0.05),
-            time.monotonic(),
-        )
-        # A failure that takes long, as loading damaged checkpoints does, must leave others time.
-        pause = max(self._backoff * random.uniform(0.5, 1), 0 if is_passing else 10 * seconds_lost)
-        self._retry_at = self._failed_at + pause
+            self.troubles[LEARNING] = f"it cannot learn: {why}"
 
     def _close_channels(self) -> None:
         self.reader.stop()
@@ -188,6 +227,7 @@ class Replica:
         return not self.answerer.channel.expected
 
     def close(self, checkpoint: bool) -> None:
+        """Stop serving the model, if asked with a last checkpoint."""
         try:
             if checkpoint and self.reader.state:
                 self.upkeep.sign_off(self.reader.state)
@@ -196,5 +236,5 @@ class Replica:
         finally:
             self._close_channels()
             self.host.models -= 1
-            self.host.awake.discard(self.keys.model)
-            self.host.remembering.discard(self.keys.model)
+            self.host.active_models.discard(self.keys.model)
+            self.host.models_with_predictions.discard(self.keys.model)

@@ -1,11 +1,11 @@
-"""What a request's reply is."""
+"""Building the reply to each kind of request. Nothing here talks to Redis."""
 
 import heapq
 from typing import Any
 
 from streamnb.errors import InvalidRow
 from streamnb.fold.ids import fingerprint
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.model.values import text_of
 from streamnb.wire.arrow import read_table
 from streamnb.wire.batches import read_lines
@@ -19,17 +19,19 @@ _ONLY_TEXT = frozenset({str})
 
 
 class TooLarge(InvalidRow):
-    pass
+    """A batch's reply would be over `MOST_BYTES`, so it must be sent in smaller parts."""
 
 
 def error_reply(code: str, message: str | InvalidRow) -> bytes:
+    """A failure, with the number of the row if one row of a batch caused it."""
     error: dict[str, Any] = {"code": code, "message": str(message)}
     if isinstance(message, InvalidRow) and message.row is not None:
         error |= {"row": message.row, "reason": message.reason}
     return encode({"error": error})
 
 
-def position_reply(state: State, event: bytes | None = None) -> bytes:
+def position_reply(state: FoldState, event: bytes | None = None) -> bytes:
+    """How far the fold has come, and whether it has seen the event with that id, if given."""
     reply: dict[str, Any] = {"position": state.progress.position}
     if event is not None:
         reply["has_event"] = fingerprint(event) in state.trainer.ids.known
@@ -44,7 +46,8 @@ def with_top(reply: dict[str, Any], top: int) -> dict[str, Any]:
     return reply | {"proba": dict(pairs[i] for i in order)} | labels
 
 
-def rows_asked(state: State, fields: Fields) -> Any:
+def rows_asked(state: FoldState, fields: Fields) -> Any:
+    """The rows of a batch request, as an Arrow table or a list of dicts."""
     limits = state.config.limits
     if b"arrow" in fields:
         return read_table(fields[b"arrow"], limits.batch_rows, limits.batch_bytes)
@@ -55,6 +58,7 @@ def rows_asked(state: State, fields: Fields) -> Any:
 def salvaged_token(flat: list[bytes]) -> str:
     """Where to send the error for a request that cannot be read, or ""."""
     data: bytes = paired(flat).get(b"json", b"")
+    # The JSON may be broken or huge, so its two ends are searched as text for `"reply": "token"`.
     ends = (data[:4096] + b" " + data[-4096:]).decode(errors="replace")
     for after_name in ends.split('"reply"')[1:]:
         before, *values = after_name.split('"', 2)
@@ -63,7 +67,8 @@ def salvaged_token(flat: list[bytes]) -> str:
     return ""
 
 
-def row_reply(state: State, request: Request) -> dict[str, Any]:
+def row_reply(state: FoldState, request: Request) -> dict[str, Any]:
+    """The answer for one row, not yet encoded, so that the caller can add to it."""
     label, proba, ignored = state.model.answer_one(request.features)
     reply: dict[str, Any] = {"label": label, "proba": proba, "position": state.progress.position}
     reply["ignored"] = ignored
@@ -75,15 +80,17 @@ def row_reply(state: State, request: Request) -> dict[str, Any]:
     return reply
 
 
-def batch_reply(state: State, fields: Fields) -> bytes:
-    """A line of JSON, then the probabilities as float64 and the choices as int32."""
+def batch_reply(state: FoldState, fields: Fields) -> bytes:
+    """The answers for a batch request. Raises `TooLarge` before it works any out."""
     rows = rows_asked(state, fields)
-    if (size := 8 * len(rows) * len(state.model.class_counts)) > MOST_BYTES:
+    size = 8 * len(rows) * len(state.model.class_counts)
+    if size > MOST_BYTES:
         raise TooLarge(f"the reply would be {size:,} bytes; send fewer rows at a time")
     return answers_reply(state, rows)
 
 
-def answers_reply(state: State, rows: Any) -> bytes:
+def answers_reply(state: FoldState, rows: Any) -> bytes:
+    """A line of JSON, then the probabilities as float64 and the choices as int32."""
     scored = state.model.answer_many(rows, reasons=True)
     header = {
         "labels": scored.labels,

@@ -16,6 +16,8 @@ def _new_name() -> str:
 
 
 class WorkerSettings(Settings):
+    """The options of `streamnb worker`, whose help describes each."""
+
     name: str = Field(default_factory=_new_name)
     config: ModelConfig | None = None
     """Used only to create a model that does not exist."""

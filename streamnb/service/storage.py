@@ -1,15 +1,18 @@
-"""Writing a model's state to Redis and to disk."""
+"""Writing a model's state to Redis and to disk. `saving.py` decides when.
+
+Each write names a lineage, so that Redis can refuse a replica which another has forked away from.
+"""
 
 import itertools
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from streamnb.atomic import write_atomically
-from streamnb.fold.state import Archive, State
+from streamnb.fold.state import Archive, DeadLetter, FoldState
 from streamnb.model import container
 from streamnb.service.settings import WorkerSettings
 from streamnb.wire import parts
@@ -28,8 +31,11 @@ _SECONDS_PER_PART = 0.01  # So that Redis's replicas keep up.
 
 
 class Storage:
+    """The writes of one model: checkpoints, the history of snapshots, and dead letters."""
+
     def __init__(self, keys: Keys, settings: WorkerSettings) -> None:
-        self.keys, self.settings = keys, settings
+        self.keys = keys
+        self.settings = settings
         self.redis_memory = 0
         """This model's part of Redis's `maxmemory`, or 0."""
 
@@ -38,55 +44,55 @@ class Storage:
         worthwhile = max(_LOG_BYTES, 2 * facts.number("size"))
         return min(worthwhile, self.redis_memory // 16 or worthwhile)
 
-    def file_letters(self, link: Link, state: State, lineage: str) -> None:
-        limits, by_source = (
-            state.config.limits,
-            itertools.groupby(state.letters, lambda each: each.source),
-        )
-        numbered = (
-            (source, i, *letter[1:]) for source, some in by_source for i, letter in enumerate(some)
-        )
-        for some in portions((*first, reason.encode()) for *first, reason in numbered):
-            link.call(
-                script(
-                    "dead_letters",
-                    self.keys,
-                    lineage,
-                    limits.dead_letters,
-                    limits.dead_bytes,
-                    *some,
-                )
-            )
-        state.letters.clear()
+    def write_dead_letters(self, link: Link, state: FoldState, lineage: str) -> None:
+        """Move the state's dead letters to Redis."""
+        limits = state.config.limits
+        bounds = limits.dead_letters, limits.dead_bytes
+        for some in portions(_numbered(state.dead_letters)):
+            link.call(script("dead_letters", self.keys, lineage, *bounds, *some))
+        state.dead_letters.clear()
 
-    def keep_all(self, link: Link, lineage: str, archives: list[Archive]) -> None:
+    def move_to_history(self, link: Link, lineage: str, archives: list[Archive]) -> None:
+        """Empty the list into the history. Each stays in it until it is written."""
         while archives:
-            self.keep(link, lineage, archives[0])
+            self.add_to_history(link, lineage, archives[0])
             del archives[0]
 
     def _stored(self, link: Link, pieces: list[Any], purpose: str) -> bytes:
+        """What a script is given for these bytes: themselves, or the name of their parts."""
         return bytes(link.perform(parts.store(self.keys, pieces, purpose), _SECONDS_PER_PART))
 
-    def keep(self, link: Link, lineage: str, model: Archive, min_age: float = 0) -> list[Any]:
-        """Add a model to the history, and give its bytes in pieces."""
+    def add_to_history(
+        self, link: Link, lineage: str, model: Archive, min_age: float = 0
+    ) -> list[Any]:
+        """Add a model, unless the newest is younger than `min_age` seconds. Gives its bytes."""
         pieces = container.pieces(*model.contents)
         size = sum(map(len, pieces))
         about = json.dumps({"reason": model.reason, "learned": model.learned, "bytes": size})
-        kept, age, value = (
-            self.settings.snapshot_keep,
-            int(min_age * 1000),
-            self._stored(link, pieces, "snapshot"),
-        )
+        kept = self.settings.snapshot_keep
+        age = int(min_age * 1000)
+        value = self._stored(link, pieces, "snapshot")
         link.call(script("keep", self.keys, lineage, kept, age, model.position, about, value))
         return pieces
 
-    def checkpoint(self, state: State, lineage: str, facts: RedisFacts) -> Job:
-        """The job commits only if no other checkpoint has come since `facts`, and says whether."""
-        progress, contents = state.progress, state.to_contents()
+    def checkpoint_job(self, state: FoldState, lineage: str, facts: RedisFacts) -> Job:
+        """Copy the state now, and give the job that stores it as the checkpoint.
+
+        The job commits only if no other checkpoint has come since `facts`, and says whether it did.
+        """
+        progress = state.progress
+        contents = state.to_contents()
+        room_in_log = 3 * self.log_bytes(facts)
         arguments = (
-            *(facts.number("serial"), progress.origin, lineage),
-            *(progress.position, progress.consumed, progress.size, progress.mark),
-            *(3 * self.log_bytes(facts), _brief(state.summary())),
+            facts.number("serial"),
+            progress.origin,
+            lineage,
+            progress.position,
+            progress.consumed,
+            progress.size,
+            progress.batch_bytes_sent,
+            room_in_log,
+            _brief(state.summary()),
         )
 
         def job(link: Link) -> object:
@@ -96,17 +102,20 @@ class Storage:
 
         return job
 
-    def archive(self, state: State, lineage: str) -> Job:
+    def snapshot_job(self, state: FoldState, lineage: str) -> Job:
+        """Copy the state now, and give the job that adds it to the history and the directory."""
         model = state.archived("scheduled")
 
         def job(link: Link) -> None:
-            pieces = self.keep(link, lineage, model, min_age=0.9 * self.settings.snapshot_seconds)
+            min_age = 0.9 * self.settings.snapshot_seconds  # Each replica tries, and one is enough.
+            pieces = self.add_to_history(link, lineage, model, min_age)
             if self.settings.snapshot_dir:
                 self._copy_to(self.settings.snapshot_dir, pieces)
 
         return job
 
     def _copy_to(self, directory: Path, pieces: list[Any]) -> None:
+        """Write a snapshot file, and remove this model's oldest ones."""
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         write_atomically(directory / f"{self.keys.model}-{stamp}.snb", *pieces)
         ours = re.compile(rf"{re.escape(self.keys.model)}-\d{{8}}T\d{{6}}Z\.snb")
@@ -118,7 +127,15 @@ class Storage:
 def _brief(summary: dict[str, Any]) -> bytes:
     """What `status` shows while no worker is alive. A huge model's lacks its largest tables."""
     for name in ("metrics", "config", "features", "overflow", "class_counts"):
-        if len(data := encode(summary)) <= _SUMMARY_BYTES:
+        data = encode(summary)
+        if len(data) <= _SUMMARY_BYTES:
             return data
         del summary[name]
     return encode(summary)
+
+
+def _numbered(letters: list[DeadLetter]) -> Iterator[tuple[bytes, int, bytes, bytes, bytes]]:
+    """Number each entry's letters. Every replica numbers them alike, so Redis keeps each once."""
+    for source, of_one_entry in itertools.groupby(letters, lambda each: each.source):
+        for number, letter in enumerate(of_one_entry):
+            yield source, number, letter.field, letter.value, letter.reason.encode()

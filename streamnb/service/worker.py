@@ -1,4 +1,10 @@
-"""The worker's loop, over one model, several, or all that match a pattern."""
+"""The worker's loop, over one model, several, or all that match a pattern.
+
+With a few models, each has its own connections, on which blocked reads wait. With many, they share
+connections, and the doorbell says which has something new. Such a worker sends one heartbeat for
+all its models, to a list of such workers that is called the *roster*, so that an idle model costs
+it almost nothing.
+"""
 
 import contextlib
 import time
@@ -23,19 +29,24 @@ if TYPE_CHECKING:
     from streamnb.service.monitoring import Exporter
 
 _MOST_WITH_OWN_CONNECTIONS = 8
+_MOST_TROUBLES_REPORTED = 20
 _LONGEST_WAIT = 0.25
 _TURN_SECONDS = 0.005  # Then models that were rung meanwhile get in line.
 
 
 class Worker:
+    """Serves models from one thread, a short step of each in turn. Call `prepare`, then `run`."""
+
     def __init__(self, url: str, models: Sequence[str], settings: WorkerSettings) -> None:
-        self.settings, self._names = settings, list(dict.fromkeys(models))
+        self.settings = settings
+        self._names = list(dict.fromkeys(models))
         self.stopping = False
         """Set this, from a signal handler or another thread, to end `run`."""
         self.exporter: Exporter | None = None
         self._patterns = list(filter(is_pattern, self._names))
         for pattern in self._patterns:
-            if not is_model_name("".join("a" if c in "*?[]!" else c for c in pattern)):
+            example = "".join("a" if c in "*?[]!" else c for c in pattern)
+            if not is_model_name(example):
                 raise InvalidConfig(f"no model's name can match {shown(pattern)}")
         is_shared = bool(self._patterns) or len(self._names) > _MOST_WITH_OWN_CONNECTIONS
         self.host = Host(url, settings, is_shared)
@@ -46,26 +57,31 @@ class Worker:
         self._line = dict(self.replicas)
         """The replicas that may soon need a step, in order."""
         self._unserved: set[str] = set()
-        self._round_due = self._roster_due = 0.0
+        """Models that match a pattern, but came when there were `max_models` already."""
+        self._round_due = 0.0
+        self._roster_due = 0.0
         self.is_on_roster = False
 
     @property
     def is_serving(self) -> bool:
+        """Whether start-up is over: each model is followed, or has failed."""
         is_known = self.is_on_roster or not self._patterns
         return is_known and all(
             each.following or each.failure for each in list(self.replicas.values())
         )
 
     def prepare(self) -> None:
-        """Call this before `run`."""
+        """Do what is slow or may fail at once: check the server and compile the kernels."""
         if self.settings.snapshot_dir:
             self.settings.snapshot_dir.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(NotReady):  # Before compiling, so that a wrong URL fails at once.
-            self.host.check_server(self.host.link(Keys(next(iter(self.replicas), "default"))))
+            any_model = next(iter(self.replicas), "default")
+            self.host.check_server(self.host.link(Keys(any_model)))
         scripts.load_all()
         warm_up()
 
     def run(self) -> None:
+        """Serve until `stopping` is set. Raises if none of the named models can be served."""
         finished = False
         try:
             while not self.stopping:
@@ -76,23 +92,27 @@ class Worker:
                 wait = self._take_turns()
                 if self.exporter:
                     self.exporter.publish(self.replicas)
-                self._wait(min(wait, self._doorbell.idle_seconds()) if self._doorbell else wait)
+                if self._doorbell:
+                    wait = min(wait, self._doorbell.idle_seconds())
+                self._wait(wait)
             self._drain()
             finished = True
         finally:
             self._close(checkpoint=finished)
 
     def _take_turns(self) -> float:
-        """Gives how long nothing will need doing."""
-        wait, end = _LONGEST_WAIT, time.monotonic() + _TURN_SECONDS
+        """Step the replicas that are in line, and give how long nothing will need doing."""
+        wait = _LONGEST_WAIT
+        end = time.monotonic() + _TURN_SECONDS
         for name, replica in list(self._line.items()):
             replica.step()
             if replica.answerer.just_answered:
                 if self.exporter:
                     self.exporter.observe(replica)
                 replica.answerer.just_answered.clear()
-            wait = min(wait, idle := replica.idle_seconds())
-            if self._doorbell:
+            idle = replica.idle_seconds()
+            wait = min(wait, idle)
+            if self._doorbell:  # It goes to the back of the line, or out of it until it is needed.
                 del self._line[name]
                 if idle < _LONGEST_WAIT:
                     self._line[name] = replica
@@ -101,12 +121,14 @@ class Worker:
         return wait
 
     def _look_round(self) -> None:
+        """A few times a second: line up the replicas that are due, and drop deleted models."""
         now = time.monotonic()
         self._round_due = now + _LONGEST_WAIT
         failures = [
             each.failure for each in self.replicas.values() if each.failure and not each.has_served
         ]
-        if failures and len(failures) == len(self.replicas) and not self._patterns:
+        none_can_start = failures and len(failures) == len(self.replicas)
+        if none_can_start and not self._patterns:
             raise failures[0]
         for name, replica in list(self.replicas.items()):
             if replica.due < self._round_due:
@@ -119,16 +141,20 @@ class Worker:
             self._sign_roster(self._doorbell)
 
     def _hear(self, doorbell: Doorbell) -> None:
+        """Line up the models that have something new."""
         for name, key in doorbell.rings(len(self.replicas)):
             if name == ALL:
                 for replica in self.replicas.values():
                     replica.wake("")
                 self._line |= self.replicas
-            elif found := self.replicas.get(name) or self._take_on(doorbell, name):
+                continue
+            found = self.replicas.get(name) or self._take_on(doorbell, name)
+            if found:
                 found.wake(key)
                 self._line[name] = found
 
     def _take_on(self, doorbell: Doorbell, name: str) -> Replica | None:
+        """Start serving a new model, if it matches a pattern and there is room."""
         if not doorbell.matches(name):
             return None
         if len(self.replicas) < self.settings.max_models:
@@ -141,28 +167,37 @@ class Worker:
         return None
 
     def _sign_roster(self, doorbell: Doorbell) -> None:
-        link, name, replicas = self.host.link(ROSTER), self.settings.name, self.replicas
-        troubled = ((model, each.upkeep.troubles) for model, each in replicas.items())
-        troubles = {model: next(iter(each.values())) for model, each in troubled if each}
-        troubles |= dict.fromkeys(
-            self._unserved, f"not served, past --max-models ({len(replicas):,})"
-        )
-        report = {
-            "models": self._names,
-            "serving": len(replicas),
-            "troubles": dict(list(troubles.items())[:20]),
-        }
-        was_on_roster, self.is_on_roster = self.is_on_roster, False
+        """Send the one heartbeat that speaks for all this worker's models."""
+        link = self.host.link(ROSTER)
+        report = self._roster_report()
+        was_on_roster = self.is_on_roster
+        self.is_on_roster = False
         with contextlib.suppress(RedisUnavailable, RedisRefused):
             facts = RedisFacts(link.call(scripts.script("facts", ROSTER)))
-            beat: Any = "", GROUP, name, encode(report | {"seen": facts.now}), *facts.dead_workers()
+            report["seen"] = facts.now
+            beat: Any = "", GROUP, self.settings.name, encode(report), *facts.dead_workers()
             link.call(scripts.script("heartbeat", ROSTER, *beat))
             self.is_on_roster = True
-        self.host.may_rest = self.is_on_roster and doorbell.is_tracking
+        self.host.may_leave_idle_models = self.is_on_roster and doorbell.is_tracking
         if self.is_on_roster and not was_on_roster and self._patterns:
             log.info("%s: serving on %s", ",".join(self._patterns), self.host.address)
 
+    def _roster_report(self) -> dict[str, Any]:
+        """What the worker serves, and the first trouble of each model that has one."""
+        troubles = {}
+        for model, replica in self.replicas.items():
+            if replica.troubles:
+                troubles[model] = next(iter(replica.troubles.values()))
+        for model in self._unserved:
+            troubles[model] = f"not served, past --max-models ({len(self.replicas):,})"
+        return {
+            "models": self._names,
+            "serving": len(self.replicas),
+            "troubles": dict(list(troubles.items())[:_MOST_TROUBLES_REPORTED]),
+        }
+
     def _wait(self, seconds: float) -> None:
+        """Sleep until a channel has something to read, or for that long."""
         if not self.host.selector.get_map():  # Windows cannot select among no sockets.
             time.sleep(seconds)
             return
@@ -170,6 +205,7 @@ class Worker:
             key.data.readable = True
 
     def _drain(self) -> None:
+        """Answer the requests that were already taken, so that none waits to be taken over."""
         if self._doorbell:
             self._doorbell.close()
         deadline = time.monotonic() + 2 * BLOCK_MILLISECONDS / 1000

@@ -70,7 +70,8 @@ def test_it_answers_while_redis_is_away_and_catches_up_past_a_trimmed_log(
     server, start_worker, connect
 ):
     start_worker(server.url)
-    client, proxy = connect(server.url), ReplyDropper(server.port)
+    client = connect(server.url)
+    proxy = ReplyDropper(server.port)
     client.wait(client.learn({}, "before"))
     with connect(proxy.url).mirror() as local, connect(proxy.url).mirror(max_lag=0.5) as strict:
         assert strict.predict({}).label == "before"
@@ -91,7 +92,8 @@ def test_it_answers_while_redis_is_away_and_catches_up_past_a_trimmed_log(
 
 def test_threads_get_the_answer_of_the_position_that_it_names(server, start_worker, connect):
     start_worker(server.url)
-    client, done = connect(server.url), threading.Event()
+    client = connect(server.url)
+    done = threading.Event()
     positions = [client.learn({}, "first")]
 
     def ask():

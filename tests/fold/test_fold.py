@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streamnb.config import ModelConfig
 from streamnb.fold.apply import fold
 from streamnb.fold.provenance import Provenance
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.model import container
 from tests.rows import FIXTURES, assert_same_bits, features, learned
 
@@ -22,7 +22,7 @@ def numbered(entries):
 
 
 def folded(entries, **settings):
-    fold(state := State.new(ModelConfig.checked(settings), origin=1), numbered(entries))
+    fold(state := FoldState.new(ModelConfig.checked(settings), origin=1), numbered(entries))
     return state
 
 
@@ -48,13 +48,15 @@ ENTRIES = st.one_of(
 @given(st.lists(ENTRIES, max_size=40), st.booleans())
 def test_the_state_does_not_depend_on_batches_checkpoints_or_requests(entries, weighted):
     settings = {"weighted": weighted, "limits": {"id_window": 2}}
-    whole, state, letters = folded(entries, **settings), folded([], **settings), []
+    whole = folded(entries, **settings)
+    state = folded([], **settings)
+    letters = []
     for entry in numbered(entries):
         fold(state, [entry])
-        letters += state.letters
-        state = State.from_contents(state.to_contents())
+        letters += state.dead_letters
+        state = FoldState.from_contents(state.to_contents())
         state.model.predict_one({"never": "seen"})
-    assert (state.summary(), letters) == (whole.summary(), whole.letters)
+    assert (state.summary(), letters) == (whole.summary(), whole.dead_letters)
     assert_same_bits(state.model, whole.model)
 
 
@@ -63,12 +65,12 @@ def test_an_id_is_used_up_only_by_an_event_that_is_accepted():
     state = folded(entries)
     assert_same_bits(state.model, learned([({"x": 1}, "a"), ({"x": 2}, "a")]))
     assert [state.summary()[name] for name in ("rejected", "duplicates")] == [1, 1]
-    assert [letter.source for letter in state.letters] == [b"1-2"]
+    assert [letter.source for letter in state.dead_letters] == [b"1-2"]
 
 
 def test_a_format_1_checkpoint_opens_whole():
     header, arrays = container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
-    again, arrays_again = State.from_contents((header, arrays)).to_contents()
+    again, arrays_again = FoldState.from_contents((header, arrays)).to_contents()
     assert (
         again["worker"]["books"].pop("relabels")
         == again["worker"]["books"].pop("default_names")
@@ -78,11 +80,11 @@ def test_a_format_1_checkpoint_opens_whole():
     assert again["worker"].pop("left_out") == {}
     assert again["worker"]["config"]["late_labels"].pop("max_bytes") is None
     assert json.loads(json.dumps(again)) == header
-    provenances = (Provenance.unsealed(each.pop("provenance")) for each in (arrays, arrays_again))
+    provenances = (Provenance.from_bytes(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)
     for name, array in arrays.items():
         assert (arrays_again[name] == array).all(), name
-    figures = State.from_contents(
+    figures = FoldState.from_contents(
         container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
     ).summary()
     overall, recent = figures["metrics"].values()  # It has so few rows that all are recent.
@@ -91,7 +93,7 @@ def test_a_format_1_checkpoint_opens_whole():
 
 
 def test_a_format_2_checkpoint_opens():
-    state = State.from_contents(
+    state = FoldState.from_contents(
         container.unpack((FIXTURES / "format-2-checkpoint.snb").read_bytes())
     )
     assert state.summary()["metrics"]["overall"]["classes"].keys() == {"z", "b", "c"}

@@ -16,7 +16,7 @@ from streamnb.evaluate.backtest import Run, backtest
 from streamnb.files.dataset import Dataset
 from streamnb.files.reading import Reading
 from streamnb.fold.apply import fold
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.wire.arrow import read_table
 from streamnb.wire.batches import event_parts
 from streamnb.wire.encoding import dumps
@@ -41,7 +41,7 @@ _rows = st.fixed_dictionaries(
 
 
 def folded(*entries, state=None):
-    state = state or State.new(ModelConfig(), origin=1)
+    state = state or FoldState.new(ModelConfig(), origin=1)
     start = state.progress.entries + 1
     fold(state, [(b"%d-0" % i, list(flat)) for i, flat in enumerate(entries, start)])
     return state
@@ -49,8 +49,10 @@ def folded(*entries, state=None):
 
 @given(st.lists(st.tuples(_rows, st.sampled_from("ab")), min_size=1, max_size=12))
 def test_a_row_gives_the_same_model_by_every_route(tmp_path_factory, rows):
-    (X, y), expected = split(rows), learned(rows)
-    flat, structs = pd.json_normalize(X), pa.Table.from_struct_array(pa.array(X))
+    (X, y) = split(rows)
+    expected = learned(rows)
+    flat = pd.json_normalize(X)
+    structs = pa.Table.from_struct_array(pa.array(X))
     for batch in (pd.DataFrame(X), flat, structs):
         model = NaiveBayes()
         model.learn_many(batch, y)
@@ -59,10 +61,8 @@ def test_a_row_gives_the_same_model_by_every_route(tmp_path_factory, rows):
         assert_same_bits(folded(*parts).model, expected)
     events = [(b"json", dumps({"features": x, "label": label})) for x, label in rows]
     assert_same_bits(folded(*events).model, expected)
-    path, objects = (
-        tmp_path_factory.mktemp("routes") / "rows",
-        [x | {"y": label} for x, label in rows],
-    )
+    path = tmp_path_factory.mktemp("routes") / "rows"
+    objects = [x | {"y": label} for x, label in rows]
     files = [
         flat.assign(y=y).to_csv(index=False),
         json.dumps(objects),
@@ -127,10 +127,10 @@ def test_a_late_label_is_learned_and_corrected_without_what_no_longer_fits(limit
     first = {"card": {"score": 1.5, "brand": "mc"}}
     features = {"card": {"score": "high", "brand": "visa"}, "prices": [0.5]}
     features |= {f"n{i}": 1.5 for i in range(20 if limits else 0)}
-    state = State.new(ModelConfig.checked({"limits": limits}), origin=1)
+    state = FoldState.new(ModelConfig.checked({"limits": limits}), origin=1)
     folded((b"json", dumps({"features": first, "label": "a"})), late(features, "a"), state=state)
     assert state.summary()["left_out"].items() >= {"card.score": 1, "prices": 1}.items()
     folded(late(features, "b", b'2-0 "a"\n'), state=state)
-    assert state.letters == []
+    assert state.dead_letters == []
     assert_same_statistics(state.model, learned([(first, "a"), ({"card.brand": "visa"}, "b")]))
-    assert State.from_contents(state.to_contents()).summary() == state.summary()
+    assert FoldState.from_contents(state.to_contents()).summary() == state.summary()

@@ -26,7 +26,8 @@ from tests.servers import Cluster, Server, WorkerProcess, eventually
 
 KEYS = Keys("default")
 FAULTS = "kill", "pause", "drop", "restart"
-SINGLES, LATE = 20, 4
+SINGLES = 20
+LATE = 4
 
 
 def produce(url, name, rounds, events, turn):
@@ -47,7 +48,8 @@ def produce(url, name, rounds, events, turn):
 
 
 def inflict(fault, servers, cluster, workers, chance):
-    worker, server = chance.choice(workers), cluster.holder(KEYS.slot) if cluster else servers[0]
+    worker = chance.choice(workers)
+    server = cluster.holder(KEYS.slot) if cluster else servers[0]
     time.sleep(chance.uniform(0, 0.15))
     if fault == "kill":
         worker.restart()
@@ -66,7 +68,10 @@ def inflict(fault, servers, cluster, workers, chance):
 
 def model_of_log(directories):
     """Learn the whole log, which the append-only file still has, without the worker's code."""
-    reader, model, seen, labels = hiredis.Reader(), NaiveBayes(), set(), {}
+    reader = hiredis.Reader()
+    model = NaiveBayes()
+    seen = set()
+    labels = {}
     for directory in directories:
         for path in sorted(directory.glob("appendonlydir/*.incr.aof")):
             reader.feed(path.read_bytes())
@@ -79,8 +84,10 @@ def model_of_log(directories):
     for command in sorted(appended, key=lambda each: position_of(each[2])):
         fields = paired(command[3:])
         if b"late" in fields:
-            x, new = json.loads(fields[b"prediction"].split(b"\n")[1]), json.loads(fields[b"label"])
-            old, labels[fields[b"late"]] = labels.get(fields[b"late"]), new
+            x = json.loads(fields[b"prediction"].split(b"\n")[1])
+            new = json.loads(fields[b"label"])
+            old = labels.get(fields[b"late"])
+            labels[fields[b"late"]] = new
             if old != new:
                 model.learn_one(x, new)
                 if old:
@@ -107,7 +114,8 @@ def check_each_replica(workers, client, expected):
 
 
 def run(directory, faults, events, seed, worker_module="workers.nb_worker", clustered=False):
-    chance, per_round = random.Random(seed), events // faults // 2
+    chance = random.Random(seed)
+    per_round = events // faults // 2
     with contextlib.ExitStack() as stack:
         places = [Path(tempfile.mkdtemp(dir=directory)) for _ in range(5)]
         durable = "appendonly yes", "appendfsync always", "auto-aof-rewrite-percentage 0"
@@ -115,7 +123,8 @@ def run(directory, faults, events, seed, worker_module="workers.nb_worker", clus
             stack.enter_context(Server(place, *durable, *Cluster.settings()[: 2 * clustered]))
             for place in places[: 1 + clustered]
         ]
-        server, cluster = servers[0], clustered and Cluster(servers)
+        server = servers[0]
+        cluster = clustered and Cluster(servers)
         kinds = (*FAULTS, *["reshard"] * 3 * clustered)
         workers = [
             stack.enter_context(WorkerProcess(place, server.url, module=worker_module)).serving()

@@ -9,7 +9,8 @@ from streamnb.service.reader import Reader
 def load_without_position(reader, facts, load=Reader.load):
     fell_back = load(reader, facts)
     if reader.state:
-        reader.state.progress.position, reader.state.progress.consumed = facts.last, facts.added
+        reader.state.progress.position = facts.last
+        reader.state.progress.consumed = facts.added
     return fell_back
 
 

@@ -21,7 +21,8 @@ from tests.rows import (
 )
 from tests.servers import eventually
 
-ROWS, SECRET = mixed_rows(60), "s3cr3t-w0rd"
+ROWS = mixed_rows(60)
+SECRET = "s3cr3t-w0rd"
 DOCUMENTED_ACL = dict(
     re.findall(
         r"^ACL SETUSER (\w+) (.+)$",
@@ -52,7 +53,8 @@ def check_main_job(start_worker, connect):
 
 def test_a_password_works_and_is_never_shown(start_server, start_process, connect, cli):
     server = start_server(password=SECRET)
-    worker, client = start_process(server.url).serving(), connect(server.url)
+    worker = start_process(server.url).serving()
+    client = connect(server.url)
     client.predict({})
     shown = [
         cli("status", "--redis", server.url).out,
@@ -123,7 +125,9 @@ def test_url_options_cannot_change_how_replies_are_read(server, check_main_job):
 def test_tls(start_server, check_main_job, connect, tmp_path):
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    key = tmp_path / "key.pem"
+    certificate = tmp_path / "certificate.pem"
+    port = free_port()
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
     request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(

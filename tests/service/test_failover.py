@@ -15,7 +15,8 @@ from streamnb.wire.keys import Keys
 from tests.rows import assert_same_bits, learned, mixed_rows, split
 from tests.servers import eventually
 
-ROWS, SECRET = mixed_rows(60), "s3cr3t-w0rd"
+ROWS = mixed_rows(60)
+SECRET = "s3cr3t-w0rd"
 
 
 @pytest.fixture
@@ -90,14 +91,16 @@ def test_a_planned_failover(guarded, start_worker, connect, pause_first):
 def test_a_cluster_spreads_models_and_loses_no_label_while_one_moves(
     start_cluster, start_worker, connect, models
 ):
-    cluster, keys = start_cluster(3, "cluster-preferred-endpoint-type unknown-endpoint"), Keys("a")
+    cluster = start_cluster(3, "cluster-preferred-endpoint-type unknown-endpoint")
+    keys = Keys("a")
     start_worker(cluster.url, *models)
     clients = [connect(cluster.url, name, timeout=30) for name in "abcdef"]
     for client in clients:
         client.wait(client.learn_many(*split(ROWS)))
     assert all(node.redis.dbsize() for node in cluster.nodes)
     assert model_names(cluster.url) == list("abcdef")
-    client, ids = clients[0], [f"t{i}" for i in range(36)]
+    client = clients[0]
+    ids = [f"t{i}" for i in range(36)]
     for id in ids:
         client.predict({}, id=id)
 
@@ -119,7 +122,8 @@ def test_a_cluster_spreads_models_and_loses_no_label_while_one_moves(
 
 def test_a_cluster_primary_that_hangs_is_abandoned(start_cluster, start_worker, connect):
     cluster = start_cluster(3, "cluster-node-timeout 1000", replicas=1)
-    hanging, name = cluster.nodes[0], next(each for each in "abcdef" if Keys(each).slot < 5000)
+    hanging = cluster.nodes[0]
+    name = next(each for each in "abcdef" if Keys(each).slot < 5000)
     start_worker(cluster.url, name)
     client = connect(cluster.url, name, timeout=20)
     client.wait(client.learn_many(*split(ROWS)))

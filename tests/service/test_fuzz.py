@@ -13,7 +13,8 @@ from streamnb.wire.keys import Keys
 from tests.rows import assert_same_bits, learned, mixed_rows, split
 from tests.servers import eventually
 
-KEYS, ROWS = Keys("default"), mixed_rows(40)
+KEYS = Keys("default")
+ROWS = mixed_rows(40)
 FIELDS = [
     "json",
     "jsonl",
@@ -75,11 +76,9 @@ def damaged(chance, data):
 def test_no_entry_on_any_stream_stops_the_worker_or_touches_the_model(
     server, start_process, connect
 ):
-    worker, client, chance = (
-        start_process(server.url).serving(),
-        connect(server.url),
-        random.Random(0),
-    )
+    worker = start_process(server.url).serving()
+    client = connect(server.url)
+    chance = random.Random(0)
     client.configure({"labels": list("abc"), "limits": {"dead_letters": 100_000}})
     client.learn_many(*split(ROWS))
     ((_, arrow, _),) = event_parts(pa.Table.from_pylist(split(ROWS)[0][:8]), ["not allowed"] * 8)

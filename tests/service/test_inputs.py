@@ -48,7 +48,8 @@ def warnings(client):
     ],
 )
 def test_status_names_what_looks_wrong_until_it_is_mended(client, cli, fault, feature, words):
-    (X, y), (later, _) = skewed(5000, 1), skewed(500, 7)
+    (X, y) = skewed(5000, 1)
+    (later, _) = skewed(500, 7)
     client.wait(client.learn_many(X.drop(columns="label"), y))
     later = later.drop(columns="label")
     client.predict_many(later)
@@ -64,7 +65,8 @@ def test_status_names_what_looks_wrong_until_it_is_mended(client, cli, fault, fe
 @pytest.mark.parametrize("name", ["payments", "adult", "airline-tweets", "sick"])
 def test_real_traffic_raises_no_alarm(client, name):
     X = pd.read_csv(public(f"{name}.csv.gz"), nrows=40_000)
-    y, half = X.pop(X.columns[-1]), len(X) // 2
+    y = X.pop(X.columns[-1])
+    half = len(X) // 2
     client.wait(client.learn_many(X[:half], y[:half]))
     for start in range(half, len(X), 1000):
         client.predict_many(X[start : start + 400])
@@ -73,7 +75,8 @@ def test_real_traffic_raises_no_alarm(client, name):
 
 def test_prometheus_has_what_the_alerts_need(server, start_process, connect):
     start_process(server.url, "--metrics-port", port := free_port()).serving()
-    client, (X, y) = connect(server.url), skewed(2000, 1)
+    client = connect(server.url)
+    (X, y) = skewed(2000, 1)
     X = X.drop(columns="label").assign(**{f"n{i}": 1.5 for i in range(40)})
     client.wait(client.learn_many(X, y))
     client.predict_many(X.assign(n39=None))
@@ -102,7 +105,8 @@ def test_the_live_view_puts_the_worst_class_first_and_q_quits(client):
         )
     )
     ours, theirs = pty.openpty()
-    command, seen = [sys.executable, "-m", "streamnb", "status", "--watch"], b""
+    command = [sys.executable, "-m", "streamnb", "status", "--watch"]
+    seen = b""
     with subprocess.Popen(
         command, stdin=theirs, stdout=theirs, env=os.environ | {"LINES": "50", "TERM": "xterm"}
     ) as process:

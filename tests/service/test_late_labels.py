@@ -9,7 +9,9 @@ from streamnb.wire.keys import Keys
 from tests.rows import assert_same_statistics, learned, mixed_rows, split
 from tests.servers import eventually
 
-KEYS, X, SECOND = Keys("default"), {"x": 1.0, "c": "u"}, 1 / 86_400
+KEYS = Keys("default")
+X = {"x": 1.0, "c": "u"}
+SECOND = 1 / 86_400
 
 
 def counts(client):
@@ -209,9 +211,11 @@ def test_a_replay_with_messy_labels_on_two_workers_ends_as_the_final_labels_say(
 ):
     for _ in range(2):
         start_process(server.url).serving()
-    client, chance = connect(server.url), random.Random(0)
+    client = connect(server.url)
+    chance = random.Random(0)
     rows = [(x, "phishing" if y else "fine") for x, y in datasets.Phishing()]
-    answers, due = [], []
+    answers = []
+    due = []
 
     def send(id_, label):
         server.redis.xadd(KEYS.labels, {"json": json.dumps({"id": id_, "label": label})})
@@ -236,11 +240,9 @@ def test_a_replay_with_messy_labels_on_two_workers_ends_as_the_final_labels_say(
     eventually(lambda: not client.status()["backlog"])
     assert_same_statistics(client.snapshot(), learned(rows), rel=1e-10)
 
-    accuracy, loss, confusion = (
-        metrics.Accuracy(),
-        metrics.CrossEntropy(),
-        metrics.ConfusionMatrix(),
-    )
+    accuracy = metrics.Accuracy()
+    loss = metrics.CrossEntropy()
+    confusion = metrics.ConfusionMatrix()
     for answer, (_, y) in zip(answers, rows, strict=True):
         if answer.proba:
             accuracy.update(y, answer.label)

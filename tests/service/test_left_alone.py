@@ -12,14 +12,15 @@ import pytest
 from streamnb import InvalidSnapshot, NaiveBayes, RedisUnavailable
 from streamnb.config import ModelConfig
 from streamnb.fold.provenance import Coverage, Provenance
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.model import container
 from streamnb.service.embedded import free_port, worker_thread
 from streamnb.wire.keys import Keys
 from tests.rows import assert_same_bits, mixed_rows, split
 from tests.servers import eventually
 
-KEYS, ROWS = Keys("default"), mixed_rows(60)
+KEYS = Keys("default")
+ROWS = mixed_rows(60)
 linux = pytest.mark.skipif(
     sys.platform != "linux", reason="limits on a process are set with prlimit"
 )
@@ -27,7 +28,7 @@ linux = pytest.mark.skipif(
 WORST_ENTRIES = """
 import json, resource, sys
 from streamnb.config import ModelConfig
-from streamnb.fold.state import State
+from streamnb.fold.state import FoldState
 from streamnb.service.warm_up import warm_up
 from tests.fold.test_routes import folded, late
 
@@ -47,12 +48,13 @@ for classes, weighted, rows in (
     (2, False, [{f"f{i}": value for i in range(45_000)} for value in ("a", "a b c d", "a b c d")]),
 ):
     config = ModelConfig.checked({"weighted": weighted, "limits": {"model_bytes": 2**27}})
-    state = State.new(config, 1)
+    state = FoldState.new(config, 1)
     folded(*(event({"t": "a b c d"}, c) for c in range(classes)), state=state)
     folded(*map(event, rows), late(rows[0], 0), state=state)
     folded(late(rows[0], 1, b"%d-0 0\\n" % state.progress.entries), state=state)
-    summary = State.from_contents(state.to_contents()).summary()
-    assert summary["corrected"] == 1 and summary["model_bytes"] <= 2**27, state.letters[-1].reason
+    summary = FoldState.from_contents(state.to_contents()).summary()
+    assert summary["corrected"] == 1, state.dead_letters[-1].reason
+    assert summary["model_bytes"] <= 2**27
 """
 
 
@@ -62,7 +64,7 @@ def test_the_worst_entries_take_memory_and_time_within_the_limits():
 
 
 def test_metrics_and_ticks_stay_small():
-    state = State.new(ModelConfig.checked({"limits": {"classes": 8300}}), origin=1)
+    state = FoldState.new(ModelConfig.checked({"limits": {"classes": 8300}}), origin=1)
     X = np.random.default_rng(0).normal(size=(8300, 1))
     for start in (*range(0, 8300, 500), 0):
         state.trainer.learn_many(
@@ -119,7 +121,8 @@ def test_a_checkpoint_that_fails_is_reported(server, start_worker, connect, cli,
 
 @linux
 def test_a_worker_outlasts_a_lack_of_file_descriptors(server, start_process, connect):
-    worker, client = start_process(server.url).serving(), connect(server.url)
+    worker = start_process(server.url).serving()
+    client = connect(server.url)
     limits = resource.prlimit(worker.process.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(worker.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
     server.redis.client_kill_filter(_type="normal")
@@ -156,7 +159,8 @@ def test_predictions_stay_well_inside_redis(start_server, start_worker, connect,
     client.configure({"late_labels": {"default": default}})
     for i in range(1500):
         client.predict({"note": "x" * 10_000}, id=i)
-    status, held = client.status(), server.redis.memory_usage(KEYS.key("predictions"), samples=0)
+    status = client.status()
+    held = server.redis.memory_usage(KEYS.key("predictions"), samples=0)
     assert 0.8 * status["prediction_bytes"] < held < 3 * 2**20
     assert status["waiting_predictions"] + status["predictions_dropped"] == 1500
     assert "dropped for lack of room" in cli("status", "--redis", server.url).out
@@ -196,7 +200,8 @@ def test_no_command_is_large(start_server, connect, caplog):
     server = start_server(
         "client-query-buffer-limit 10000000", "slowlog-log-slower-than 0", "slowlog-max-len 100000"
     )
-    client, models = connect(server.url), [large(0), large(1)]
+    client = connect(server.url)
+    models = [large(0), large(1)]
     with worker_thread(server.url, "default"):
         for model in models:
             client.restore(model)
@@ -224,7 +229,8 @@ def test_no_command_is_large(start_server, connect, caplog):
 
 
 def test_a_missing_part_makes_a_worker_fall_back(server, connect, caplog):
-    client, model = connect(server.url), large(0)
+    client = connect(server.url)
+    model = large(0)
     with worker_thread(server.url, "default"):
         client.restore(model)
         client.snapshot()

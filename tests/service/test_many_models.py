@@ -36,12 +36,13 @@ def test_resting_models_cost_nothing_yet_count_as_served(server, connect, cli):
     def commands():
         return server.redis.info("stats")["total_commands_processed"]
 
-    names, settings = [f"shop-{i}" for i in range(40)], WorkerSettings(checkpoint_seconds=0.1)
+    names = [f"shop-{i}" for i in range(40)]
+    settings = WorkerSettings(checkpoint_seconds=0.1)
     with worker_thread(server.url, "shop-*", settings=settings) as worker:
         for name in names:
             with contextlib.closing(connect(server.url, name)) as client:
                 assert client.predict({}, after=client.learn({}, name)).label == name
-        eventually(lambda: not worker.host.awake)
+        eventually(lambda: not worker.host.active_models)
         before = commands()
         time.sleep(3)
         assert commands() - before < 100
@@ -55,16 +56,18 @@ def test_resting_models_cost_nothing_yet_count_as_served(server, connect, cli):
 
 
 def test_a_resting_model_still_expires_its_predictions(server, start_worker, connect):
-    worker, client = start_worker(server.url, "*"), connect(server.url)
+    worker = start_worker(server.url, "*")
+    client = connect(server.url)
     client.wait(client.configure({"late_labels": {"keep_days": 6 / 86_400, "default": "legit"}}))
     client.predict({}, id="t")
-    eventually(lambda: not worker.host.awake)
+    eventually(lambda: not worker.host.active_models)
     eventually(lambda: worker.replicas["default"].reader.state.model.learned, seconds=10)
 
 
 def test_a_busy_model_does_not_starve_another(server, start_worker, connect):
     start_worker(server.url, "*")
-    busy, quiet = connect(server.url, "busy"), connect(server.url, "quiet")
+    busy = connect(server.url, "busy")
+    quiet = connect(server.url, "quiet")
     quiet.predict({})
     event = json.dumps({"features": ROWS[0][0], "label": "a"})
     script = "for _ = 1, 200000 do redis.call('XADD', KEYS[1], '*', 'json', ARGV[1]) end"

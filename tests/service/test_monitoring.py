@@ -12,10 +12,8 @@ from tests.servers import eventually
 
 def test_prometheus_metrics_and_json_logs(server, start_process, connect):
     port = free_port()
-    worker, client = (
-        start_process(server.url, "--metrics-port", port, "--log-json").serving(),
-        connect(server.url),
-    )
+    worker = start_process(server.url, "--metrics-port", port, "--log-json").serving()
+    client = connect(server.url)
     client.learn_many(*split(mixed_rows(50)))
     client.predict({}, after=client.learn_many([{"x": "\x1b[2J\n"}] * 3000, ["a"] * 3000))
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
@@ -39,7 +37,8 @@ def test_prometheus_metrics_and_json_logs(server, start_process, connect):
 
 
 def test_drift_is_shown_with_its_time_and_kept_over_a_restart(url, connect, start_worker):
-    X, client = np.random.default_rng(0).normal(size=(6000, 1)), connect(url)
+    X = np.random.default_rng(0).normal(size=(6000, 1))
+    client = connect(url)
     with worker_thread(url, "default"):
         client.wait(client.learn_many(X[:5000], X[:5000, 0] > 0))
         assert client.status()["drifts"] == []

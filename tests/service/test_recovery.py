@@ -1,9 +1,9 @@
 """Faults, on real servers and real worker processes."""
 
+import os
 import signal
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import pytest
@@ -14,7 +14,8 @@ from streamnb.wire.keys import Keys
 from tests.rows import assert_same_bits, learned, mixed_rows, public, split
 from tests.servers import eventually
 
-KEYS, ROWS = Keys("default"), mixed_rows(100)
+KEYS = Keys("default")
+ROWS = mixed_rows(100)
 RARELY = "--checkpoint-seconds", 3000
 
 
@@ -22,12 +23,23 @@ def send(client, rows):
     return [client.learn(*row) for row in rows]
 
 
+def pause_with_no_read_waiting(worker, server, user="default"):
+    """Or Redis would put the next entries in the paused worker's socket, out of a trim's reach."""
+    worker.pause()
+    os.waitpid(worker.process.pid, os.WUNTRACED)  # Until the signal has stopped it.
+
+    def has_blocked_read():
+        clients = server.redis.client_list()
+        return any(each["user"] == user and "b" in each["flags"] for each in clients)
+
+    server.redis.ping()  # So that Redis has taken in whatever the worker sent last.
+    eventually(lambda: not has_blocked_read())
+
+
 def test_adult_fed_by_the_cli_survives_a_killed_worker(server, start_process, connect):
-    path, worker, client = (
-        public("adult.csv.gz"),
-        start_process(server.url, "--checkpoint-seconds", 0.01).serving(),
-        connect(server.url),
-    )
+    path = public("adult.csv.gz")
+    worker = start_process(server.url, "--checkpoint-seconds", 0.01).serving()
+    client = connect(server.url)
     command = [sys.executable, "-m", "streamnb", "feed", "-", "--label", "income"]
     data = path.read_bytes()
     with subprocess.Popen([*command, "--redis", server.url], stdin=subprocess.PIPE) as feed:
@@ -36,7 +48,8 @@ def test_adult_fed_by_the_cli_survives_a_killed_worker(server, start_process, co
         part = eventually(lambda: client.status()["learned"])
         worker.restart()
         feed.stdin.write(data[len(data) // 2 :])
-    X, local = pd.read_csv(path), NaiveBayes()
+    X = pd.read_csv(path)
+    local = NaiveBayes()
     local.learn_many(X.drop(columns="income"), X["income"])
     assert (feed.returncode, client.status()["learned"]) == (0, 48_842)
     assert 0 < part < 48_842
@@ -44,7 +57,8 @@ def test_adult_fed_by_the_cli_survives_a_killed_worker(server, start_process, co
 
 
 def test_a_killed_worker_replays_from_its_checkpoint(server, start_process, connect):
-    worker, client = start_process(server.url, *RARELY).serving(), connect(server.url)
+    worker = start_process(server.url, *RARELY).serving()
+    client = connect(server.url)
     send(client, ROWS[:30])
     client.snapshot()
     client.wait(send(client, ROWS[30:])[-1])
@@ -54,7 +68,8 @@ def test_a_killed_worker_replays_from_its_checkpoint(server, start_process, conn
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_the_worker_with_a_last_checkpoint(server, start_process, connect, number):
-    worker, client = start_process(server.url, *RARELY).serving(), connect(server.url)
+    worker = start_process(server.url, *RARELY).serving()
+    client = connect(server.url)
     client.wait(send(client, ROWS)[-1])
     worker.process.send_signal(number)
     assert worker.process.wait(10) == 0
@@ -81,11 +96,11 @@ def test_worker_and_client_ride_out_a_redis_restart(start_server, start_worker, 
     ids=["trimmed", "emptied", "deleted"],
 )
 def test_entries_removed_unread_are_counted_exactly(server, start_process, connect, remove, kept):
-    worker, client = start_process(server.url).serving(), connect(server.url)
+    worker = start_process(server.url).serving()
+    client = connect(server.url)
     send(client, ROWS[:30])
     client.snapshot()
-    worker.pause()
-    time.sleep(0.6)  # Until its blocked read has ended.
+    pause_with_no_read_waiting(worker, server)
     remove(server.redis, send(client, ROWS[30:]))
     worker.resume()
     eventually(lambda: client.status()["lost"] == 100 - len(kept))
@@ -98,10 +113,12 @@ def test_entries_removed_unread_are_counted_exactly(server, start_process, conne
 
 
 def test_trimming_what_another_replica_has_read_loses_nothing(server, start_process, connect):
-    fast, slow = (start_process(server.url, "--checkpoint-seconds", 2).serving() for _ in range(2))
+    server.redis.execute_command("ACL SETUSER slow on >secret ~* +@all")
+    slow_url = server.url.replace("//", "//slow:secret@")
+    fast = start_process(server.url, "--checkpoint-seconds", 2).serving()
+    slow = start_process(slow_url, "--checkpoint-seconds", 2).serving()
     client = connect(server.url)
-    slow.pause()
-    time.sleep(0.6)
+    pause_with_no_read_waiting(slow, server, user="slow")
     client.wait(send(client, ROWS)[-1])
     server.redis.xtrim(KEYS.events, maxlen=0, approximate=False)
     slow.resume()
@@ -121,7 +138,8 @@ def test_a_log_that_was_deleted_and_made_anew_is_followed(server, start_worker, 
 
 
 def test_a_running_worker_writes_its_model_back_to_an_empty_redis(server, start_process, connect):
-    workers, client = [start_process(server.url).serving() for _ in range(2)], connect(server.url)
+    workers = [start_process(server.url).serving() for _ in range(2)]
+    client = connect(server.url)
     send(client, ROWS[:50])
     eventually(
         lambda: (
@@ -136,7 +154,8 @@ def test_a_running_worker_writes_its_model_back_to_an_empty_redis(server, start_
 
 
 def test_a_newcomers_blank_model_gives_way_to_the_one_written_back(server, start_process, connect):
-    veteran, client = start_process(server.url).serving(), connect(server.url)
+    veteran = start_process(server.url).serving()
+    client = connect(server.url)
     client.wait(send(client, ROWS[:50])[-1])
     veteran.pause()
     server.restart()
@@ -149,7 +168,8 @@ def test_a_newcomers_blank_model_gives_way_to_the_one_written_back(server, start
 
 
 def test_a_model_that_cannot_be_written_back_goes_to_the_history(server, start_process, connect):
-    veteran, client = start_process(server.url).serving(), connect(server.url)
+    veteran = start_process(server.url).serving()
+    client = connect(server.url)
     client.wait(send(client, ROWS[:50])[-1])
     veteran.pause()
     server.restart()
@@ -162,7 +182,8 @@ def test_a_model_that_cannot_be_written_back_goes_to_the_history(server, start_p
 
 
 def test_a_worker_that_slept_through_a_delete_does_not_write_back(server, start_process, connect):
-    worker, client = start_process(server.url).serving(), connect(server.url)
+    worker = start_process(server.url).serving()
+    client = connect(server.url)
     client.wait(send(client, ROWS)[-1])
     worker.pause()
     client.delete()
@@ -173,7 +194,8 @@ def test_a_worker_that_slept_through_a_delete_does_not_write_back(server, start_
 
 def test_a_slow_replica_cannot_overwrite_a_restore(server, start_process, connect):
     fast, slow = (start_process(server.url).serving() for _ in range(2))
-    client, other = connect(server.url), learned(ROWS[:7])
+    client = connect(server.url)
+    other = learned(ROWS[:7])
     client.wait(send(client, ROWS)[-1])
     slow.pause()
     client.restore(other)
@@ -186,7 +208,8 @@ def test_a_slow_replica_cannot_overwrite_a_restore(server, start_process, connec
 
 
 def test_a_full_redis_recovers_by_itself(start_server, start_process, connect):
-    server, sent = start_server("maxmemory 4mb"), 0
+    server = start_server("maxmemory 4mb")
+    sent = 0
     with pytest.raises(redis.OutOfMemoryError):
         while True:
             server.redis.xadd(
@@ -203,7 +226,8 @@ def test_an_endless_stream_does_not_fill_a_small_redis(start_server, start_worke
     server = start_server("maxmemory 24mb")
     start_worker(server.url, checkpoint_seconds=5)
     X, y = split(mixed_rows(1000))
-    client, frame = connect(server.url), pd.DataFrame(X * 50)
+    client = connect(server.url)
+    frame = pd.DataFrame(X * 50)
     for _ in range(20):
         position = client.learn_many(frame, y * 50)
     client.wait(position)
@@ -225,7 +249,8 @@ def test_an_eviction_policy_that_can_drop_the_model_is_refused(start_server, sta
 def test_a_damaged_checkpoint_falls_back_and_never_starts_empty_in_silence(
     server, start_process, connect
 ):
-    worker, client = start_process(server.url, *RARELY).serving(), connect(server.url)
+    worker = start_process(server.url, *RARELY).serving()
+    client = connect(server.url)
     for rows in (ROWS[:30], ROWS[30:60], ROWS[60:]):
         send(client, rows)
         client.snapshot()
@@ -264,7 +289,8 @@ def test_after_a_failover_that_lost_the_tail_the_worker_agrees_with_the_new_prim
     replica = start_server(f"replicaof 127.0.0.1 {primary.port}")
     eventually(lambda: replica.redis.info("replication")["master_link_status"] == "up")
     url = f"redis://127.0.0.1:{primary.port},127.0.0.1:{replica.port}"
-    worker, client = start_process(url, *RARELY).serving(), connect(url)
+    worker = start_process(url, *RARELY).serving()
+    client = connect(url)
     send(client, ROWS[:40])
     client.snapshot()
     send(client, ROWS[40:50])
@@ -281,7 +307,8 @@ def test_after_a_failover_that_lost_the_tail_the_worker_agrees_with_the_new_prim
 def test_an_entry_that_took_a_lost_ones_id_is_not_mistaken_for_it(
     start_server, start_process, connect
 ):
-    primary, other = start_server(), start_server()
+    primary = start_server()
+    other = start_server()
     url = f"redis://127.0.0.1:{primary.port},127.0.0.1:{other.port}"
     start_process(url, *RARELY).serving()
     for key in primary.redis.scan_iter():
@@ -295,7 +322,8 @@ def test_an_entry_that_took_a_lost_ones_id_is_not_mistaken_for_it(
 
 
 def test_predictions_flow_during_a_backlog(server, start_process, connect):
-    worker, client = start_process(server.url).serving(), connect(server.url)
+    worker = start_process(server.url).serving()
+    client = connect(server.url)
     worker.pause()
     X, y = split(ROWS * 2000)
     end = client.learn_many(X, y)

@@ -49,7 +49,8 @@ def test_every_way_in_gives_the_local_model(client, raw, config):
     for start, frame in zip(range(50, 250, 50), frames, strict=True):
         X, y, w = split(rows[start : start + 50])
         position = client.learn_many(frame(X), y, w)
-    local, x = learned(rows, **config), rows[0][0]
+    local = learned(rows, **config)
+    x = rows[0][0]
     answer = client.predict(x, after=position)
     assert (answer.label, answer.proba, answer.position) == (
         local.predict_one(x),
@@ -126,7 +127,8 @@ def test_a_bad_event_becomes_a_dead_letter_and_the_rest_is_learned(client, raw, 
     client.learn({"x": 1}, "a")
     source = raw.xadd(KEYS.events, fields)
     client.wait(client.learn({"x": 2}, "a"))
-    status, (letter,) = client.status(), client.dead_letters()
+    status = client.status()
+    (letter,) = client.dead_letters()
     assert (status["learned"], status["rejected"], letter["source"]) == (2, 1, source)
     assert reason in letter["reason"]
     assert next(iter(fields.values())) in letter["data"] or "arrow" in fields
@@ -188,7 +190,8 @@ def test_a_dead_workers_requests_are_taken_over_and_its_consumer_removed(url, ra
 
 
 def test_a_restarted_worker_resumes_and_the_log_is_trimmed(url, raw, connect, start_worker):
-    rows, client = mixed_rows(60), connect(url)
+    rows = mixed_rows(60)
+    client = connect(url)
     with worker_thread(url, "default"):
         client.wait([client.learn(*row, id=i) for i, row in enumerate(rows[:30])][-1])
         metrics = client.status()["metrics"]
@@ -269,7 +272,9 @@ def test_a_workers_config_only_creates_a_model(url, start_worker, connect, caplo
 
 def test_restore_and_reset_keep_the_model_that_they_replace(url, connect, start_worker):
     start_worker(url, snapshot_keep=2)
-    client, rows, other = connect(url), mixed_rows(30), learned(mixed_rows(9, seed=1), alpha=3)
+    client = connect(url)
+    rows = mixed_rows(30)
+    other = learned(mixed_rows(9, seed=1), alpha=3)
     client.learn_many(*split(rows))
     client.restore(other)
     assert_same_bits(client.snapshot(), other)
@@ -298,7 +303,8 @@ def test_scheduled_snapshots_go_to_the_history_and_a_directory(
 
 
 def test_a_deleted_model_stays_deleted_and_leaves_no_keys(url, connect, start_worker, raw):
-    worker, client = start_worker(url), connect(url)
+    worker = start_worker(url)
+    client = connect(url)
     client.predict({"x": 1}, id="t", after=client.learn({"x": []}, "a"))
     client.label("t", "a")
     client.label("early", "a")
@@ -317,14 +323,16 @@ def test_one_worker_serves_several_models(url, connect, start_worker):
 
 
 def test_replicas_agree_and_answer_each_request_once(url, connect, start_worker, raw):
-    workers, client, rows = [start_worker(url) for _ in range(3)], connect(url), mixed_rows(60)
+    workers = [start_worker(url) for _ in range(3)]
+    client = connect(url)
+    rows = mixed_rows(60)
     for i, (x, y) in enumerate(rows):
         assert client.predict(x, after=client.learn(x, y)).proba == learned(
             rows[: i + 1]
         ).predict_proba_one(x)
     client.wait(client.learn({"x": 1e200}, "a"))
-    assert sum(each.replicas["default"].answerer.counts["answered"] for each in workers) == 60
-    assert all(each.replicas["default"].answerer.counts["answered"] for each in workers)
+    assert sum(each.replicas["default"].answerer.counts.answered for each in workers) == 60
+    assert all(each.replicas["default"].answerer.counts.answered for each in workers)
     eventually(lambda: all(each["backlog"] == 0 for each in client.status()["workers"]))
     assert (raw.xlen(KEYS.dead), raw.keys("*replies*")) == (1, [])
 
@@ -343,9 +351,11 @@ def test_waiting_for_a_position_that_the_log_never_had_ends(client):
 
 def test_a_passing_lack_of_memory_doubles_no_event(server, start_worker, connect, monkeypatch):
     start_worker(server.url)
-    client, rows = connect(server.url), [({"id": f"v{i}"}, "a") for i in range(400)]
+    client = connect(server.url)
+    rows = [({"id": f"v{i}"}, "a") for i in range(400)]
     client.wait(client.learn(*rows[0]))
-    failures, allocate = [MemoryError()], statistics.State
+    failures = [MemoryError()]
+    allocate = statistics.State
 
     def allocate_or_fail(*arguments):
         if failures:
@@ -364,7 +374,7 @@ def test_a_reader_follows_the_log_as_a_user_who_may_not_write(server, start_work
     address = Address(server.url.replace("//", "//reader:secret@"))
     with selectors.DefaultSelector() as selector, contextlib.closing(Link(address)) as link:
         reader = Reader(Keys("default"), link, OwnChannel(address, 0, selector))
-        reader.load(reader.facts(None))
+        reader.load(reader.fetch_facts(None))
         connect(server.url).learn_many(*split(rows := mixed_rows(50)))
         for _ in range(20):
             reader.receive()
