@@ -1,7 +1,7 @@
 """A model's status, laid out for a terminal of any width."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
@@ -10,9 +10,10 @@ from rich.text import Text
 
 from streamnb.cli.terminal import clock_time, counted, listed, table
 from streamnb.evaluate.figures import lines, percent, worst_first
+from streamnb.fold import counters
 from streamnb.model.values import printable
 
-Status = dict[str, Any]
+Status = Mapping[str, Any]
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CLASSES_SHOWN = 20
@@ -77,7 +78,7 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
         return ", ".join(f"{status[name]:,} {name.replace('_', ' ')}" for name in names)
 
     yield "learned", f"{status['learned']:,} ({_rate(status, 'learned', max):,.0f}/s)"
-    yield "not learned", some("rejected", "duplicates", "lost")
+    yield "not learned", some(counters.REJECTED, counters.DUPLICATES, counters.LOST)
     yield "backlog", f"{status['backlog']:,} entries, {status['lag_seconds']:,.1f} s behind"
     requests = _rate(status, "answered", sum)
     yield "workers", f"{len(status['workers'])} alive, {requests:,.0f} requests/s"
@@ -87,9 +88,9 @@ def _facts(status: Status) -> Iterator[tuple[str, str]]:
             shares.append(("none", inputs["abstained"]))
         answers = ", ".join(f"{name} {share:.1%}" for name, share in shares)
         yield "answers", f"{answers}, of the latest {inputs['rows']:,}"
-    if status["unlearned"]:
-        yield "taken back", counted(status["unlearned"], "row")
-    late = "waiting_predictions", "waiting_labels", "labelled", "corrected", "forgotten", "expired"
+    if status[counters.UNLEARNED]:
+        yield "taken back", counted(status[counters.UNLEARNED], "row")
+    late = "waiting_predictions", "waiting_labels", *counters.OF_LATE_LABELS, "expired"
     if any(status[name] for name in late):
         yield "late labels", some(*(name for name in late if status[name]))
     if status["dead_letters_dropped"]:

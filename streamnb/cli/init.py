@@ -31,7 +31,7 @@ def init(reading: Reading, file: File) -> None:
     """Print a model.toml with the kinds that a file's columns seem to have."""
     from streamnb.files.dataset import Dataset
     from streamnb.model.rows.frames import as_list, rows_of
-    from streamnb.model.values import plain, text_of
+    from streamnb.model.values import as_scalar, text_of
 
     with Dataset(file, reading) as dataset:
         sample = next(iter(dataset))
@@ -40,7 +40,9 @@ def init(reading: Reading, file: File) -> None:
     print(_SETTINGS.format(labels=f"[{quoted_labels}]"))
     rows = list(rows_of(sample.rows[:200]))
     for name, kind in dataset.kinds.items():
-        values = dict.fromkeys(shown(row[name]) for row in rows if plain(row.get(name)) is not None)
+        values = dict.fromkeys(
+            shown(row[name]) for row in rows if as_scalar(row.get(name)) is not None
+        )
         most = 1 if kind == "text" else 3
         examples = ", ".join(list(values)[:most])
         about = ": ".join(filter(None, [dataset.columns.reasons.get(name), examples]))

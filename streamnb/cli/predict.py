@@ -89,8 +89,8 @@ def _say_mismatches(dataset: "Dataset", known: Known) -> None:
 def _predict_chunk(
     client: Client, chunk: "Chunk", after: str | None, explain: bool, top: int | None
 ) -> None:
-    from streamnb.client.answers import likeliest
     from streamnb.model.rows.frames import rows_of
+    from streamnb.wire.top import likeliest
 
     answers: Any
     if explain:  # Only single requests are explained.

@@ -12,7 +12,6 @@ import msgspec
 
 from streamnb.client.reports import ExplanationReport, MaybeNone
 from streamnb.model.values import Label, text_of
-from streamnb.wire.top import likeliest as likeliest
 
 
 @dataclass(slots=True)

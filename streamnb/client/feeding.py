@@ -190,7 +190,7 @@ class _Attempt:
                     f"{self.dataset.name}: --kind makes {shown(name)} {kind}, but it is {live} in"
                     " the model; `streamnb model configure` changes that"
                 )
-        if columns.marks.has_comma and not self.model_has_comma:
+        if columns.decimal_marks.has_comma and not self.model_has_comma:
             yield from change(self.c, "declare", encode(new), "comma", "1")
             self.model_has_comma = True
         elif new:

@@ -10,7 +10,7 @@ from streamnb.client.answers import Answer, Answers
 from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.reports import GivenLabel, RememberedPrediction
 from streamnb.errors import InvalidRow, NoWorker, RequestFailed
-from streamnb.model.values import Row, amount_of, name_of, plain
+from streamnb.model.values import Row, amount_of, as_scalar, name_of
 from streamnb.wire.encoding import dumps, encode, loads, sendable
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import position_of
@@ -76,12 +76,12 @@ def unlearn(
     InvalidRow
         If the label, weight or id is not allowed, or the row cannot be sent. Nothing was sent.
     """
-    return (yield from _append(c, x, y, w, id, unlearn=True, age=plain(age)))
+    return (yield from _append(c, x, y, w, id, unlearn=True, age=as_scalar(age)))
 
 
 def _append(c: Conversation, x: Row, y: Any, w: float, id: Any, **more: Any) -> Steps[str]:
     name_of(y, "the label")  # Raises for what cannot be a label.
-    event = {"features": sendable(x), "label": plain(y), **more}
+    event = {"features": sendable(x), "label": as_scalar(y), **more}
     if w != 1:
         event["weight"] = amount_of(w, "the weight")
     if id is not None:
@@ -289,7 +289,7 @@ def predict(
     if after is not None:
         request["after"] = after
     if top is not None:
-        request["top"] = plain(top)
+        request["top"] = as_scalar(top)
     if explain:
         request["explain"] = True
     reply = yield from c.request(request)
@@ -367,7 +367,7 @@ def label(c: Conversation, id: Any, y: Any) -> Steps[str | None]:
         If the id or the label is not allowed.
     """
     name_of(y, "the label")  # Raises for what cannot be a label.
-    return (yield from _send_label(c, name_of(id, "the id"), plain(y)))
+    return (yield from _send_label(c, name_of(id, "the id"), as_scalar(y)))
 
 
 def forget(c: Conversation, id: Any) -> Steps[str | None]:

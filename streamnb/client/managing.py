@@ -11,6 +11,7 @@ from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.learning import wait
 from streamnb.client.reports import DeadLetter, SnapshotReport, Status
 from streamnb.errors import InvalidConfig, InvalidSnapshot, NoWorker, RequestFailed
+from streamnb.fold.counters import COUNTERS
 from streamnb.model.values import shown
 from streamnb.wire import parts
 from streamnb.wire.encoding import encode, paired
@@ -22,16 +23,7 @@ if TYPE_CHECKING:
     from streamnb.config import ModelConfig
     from streamnb.model.classifier import NaiveBayes
 
-_COUNTS = (
-    "learned",
-    "rejected",
-    "duplicates",
-    "lost",
-    "labelled",
-    "corrected",
-    "forgotten",
-    "unlearned",
-)
+_COUNTS = ("learned", *COUNTERS)
 
 
 def _nothing_yet() -> dict[str, Any]:

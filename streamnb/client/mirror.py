@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any, Self
 
-from streamnb.client.answers import Answer, Answers, likeliest
+from streamnb.client.answers import Answer, Answers
 from streamnb.client.conversation import Target
 from streamnb.errors import InvalidConfig, InvalidRow, NoWorker, RequestFailed, Stale
 from streamnb.fold.state import FoldState
@@ -21,6 +21,7 @@ from streamnb.wire.channel import OwnChannel
 from streamnb.wire.encoding import encode, loads
 from streamnb.wire.keys import position_of
 from streamnb.wire.link import Link
+from streamnb.wire.top import likeliest
 from streamnb.wire.url import NotReady
 
 _BLOCK_MILLISECONDS = 100

@@ -9,7 +9,16 @@ from river import naive_bayes
 
 from streamnb.errors import InvalidFile
 from streamnb.model.times import PARTS
-from streamnb.model.values import Kind, Row, number_of, plain, respelled, shown, text_of, time_of
+from streamnb.model.values import (
+    Kind,
+    Row,
+    as_scalar,
+    number_of,
+    respelled,
+    shown,
+    text_of,
+    time_of,
+)
 from streamnb.model.words import tokenize
 
 
@@ -37,7 +46,7 @@ class Reference:
         categories = {}
         texts = {}
         for name, given in x.items():
-            value = plain(given)
+            value = as_scalar(given)
             if value is None:
                 continue
             if type(value) is list:
@@ -100,4 +109,4 @@ class Reference:
 
 def _token_counts(value: Any, name: str) -> dict[str, float]:
     tokens = value if isinstance(value, Mapping) else Counter(tokenize(text_of(value, name)))
-    return {token: float(n) for token, n in tokens.items() if token and plain(n)}
+    return {token: float(n) for token, n in tokens.items() if token and as_scalar(n)}

@@ -9,7 +9,7 @@ from streamnb.files.decimals import DecimalMarks
 from streamnb.files.reading import Known, Reading, folded
 from streamnb.model import kinds
 from streamnb.model.options import is_below_ignored
-from streamnb.model.values import Kind, plain, shown
+from streamnb.model.values import Kind, as_scalar, shown
 
 _ENOUGH_FOR_A_CATEGORY = 100
 _MOST_REMARKS = 10
@@ -35,7 +35,7 @@ class Columns:
         """What a model must be told. It finds evident categories itself, and may find them text."""
         self.left_out: dict[str, str] = {}
         """Why some of a column's values were not used."""
-        self.marks = DecimalMarks(reading.decimal, known.decimal_comma, separator)
+        self.decimal_marks = DecimalMarks(reading.decimal, known.decimal_comma, separator)
         self.may_ignore = True
         """False while too little of a stream has come to tell that an id does not repeat."""
         self._infer = infer
@@ -71,7 +71,7 @@ class Columns:
 
     def judge(self, name: str, values: list[Any]) -> None:
         """Give a column the kind that its first values show, unless all are missing."""
-        decimal_mark = self.marks.of(name) if self._has_cells else None
+        decimal_mark = self.decimal_marks.of(name) if self._has_cells else None
         verdict = kinds.judge(name, values, decimal_mark, self.may_ignore)
         if not verdict:
             return
@@ -123,7 +123,7 @@ def _is_left_to_model(name: str, kind: Kind, values: list[Any]) -> bool:
 
     If many values have shown it to be one in spite of some sentences, the model must be told.
     """
-    first = next(each for each in values if plain(each) is not None)
+    first = next(each for each in values if as_scalar(each) is not None)
     if kind != "categorical" or kinds.kind_of(name, first) != "categorical":
         return False
     if len(values) < _ENOUGH_FOR_A_CATEGORY:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from streamnb.errors import InvalidFile
 from streamnb.files.checks import each_checked
-from streamnb.model.rows import frames
+from streamnb.model.rows.transposing import columnar
 from streamnb.model.values import amount_of
 
 Events = list[dict[str, Any]]
@@ -31,7 +31,7 @@ def table_schema(events: Events, features: pa.Schema) -> pa.Schema | None:
 
     They must have nothing but features, and labels of one type.
     """
-    beside = frames.columnar([{**each, "features": None} for each in events[:_EVENTS_SAMPLED]])
+    beside = columnar([{**each, "features": None} for each in events[:_EVENTS_SAMPLED]])
     if beside is None or set(beside.column_names) != {"features", "label"}:
         return None
     if "label" in features.names:  # It would meet the events' own in `as_rows`.

@@ -132,11 +132,11 @@ class Features:
         for name, array in arrays.items():
             may_be_numbers = self._columns.kinds.get(name, "continuous") == "continuous"
             if may_be_numbers and array.type in STRINGS:
-                self._columns.marks.look_at(name, array, lines)
+                self._columns.decimal_marks.look_at(name, array, lines)
 
     def _numbers(self, name: str, texts: pa.Array, lines: Sequence[int]) -> pa.Array:
         """A continuous column's cells as numbers."""
-        decimal_marks = self._columns.marks
+        decimal_marks = self._columns.decimal_marks
         decimal_mark = decimal_marks.of(name)
         numbers = cells.bare_numbers(texts) if decimal_mark == "." else None
         if numbers is not None:

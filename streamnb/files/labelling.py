@@ -15,7 +15,7 @@ from streamnb.files.labels import Labels, as_in_json
 from streamnb.files.reading import Known, Reading, folded
 from streamnb.files.spellings import Spellings
 from streamnb.model.rows import frames
-from streamnb.model.values import name_of, plain, shown, text_of
+from streamnb.model.values import as_scalar, name_of, shown, text_of
 
 _COLUMNS_LISTED = 30
 
@@ -82,9 +82,9 @@ class Labelling:
         missing = (None, *self._reading.missing)
         default = self._reading.default_label
         if default is not None:
-            labels = [default if plain(label) in missing else label for label in labels]
+            labels = [default if as_scalar(label) in missing else label for label in labels]
         batch.labels = labels
-        has_label = [plain(label) not in missing for label in labels]
+        has_label = [as_scalar(label) not in missing for label in labels]
         if not all(has_label):
             self.unlabelled += has_label.count(False)
             batch.keep(has_label)

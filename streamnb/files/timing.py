@@ -11,7 +11,7 @@ from streamnb.files import cells
 from streamnb.files.batch import Batch
 from streamnb.files.reading import Reading, folded
 from streamnb.model.times import seconds_of
-from streamnb.model.values import plain, shown
+from streamnb.model.values import as_scalar, shown
 
 
 class Timing:
@@ -68,7 +68,7 @@ class Timing:
     ) -> list[tuple[float, float]]:
         """A label without a time is known only at the end."""
         pairs = []
-        rows = zip(lines, map(plain, row_times), map(plain, label_times), strict=True)
+        rows = zip(lines, map(as_scalar, row_times), map(as_scalar, label_times), strict=True)
         for line, row_time, label_time in rows:
             try:
                 happened = seconds_of(row_time)

@@ -14,6 +14,7 @@ from streamnb.files.reading import Reading
 from streamnb.files.source import Raw
 from streamnb.model.rows import frames
 from streamnb.model.rows.shaping import Leaves
+from streamnb.model.rows.transposing import columnar
 from streamnb.model.values import shown
 
 
@@ -49,12 +50,12 @@ class Unpacking:
         self._has_events = bool(found)
         if found:
             objects = [each["features"] for each in found]
-        columnar = frames.columnar(objects)
-        if columnar is None:
+        as_columns = columnar(objects)
+        if as_columns is None:
             rows = self._flat_objects(objects, raw.lines)
         else:
-            self._expect_tables(columnar.schema, found)
-            rows = self._flat_table(pa.Table.from_batches([columnar]))
+            self._expect_tables(as_columns.schema, found)
+            rows = self._flat_table(pa.Table.from_batches([as_columns]))
         return Batch(rows, raw.lines, as_written, was_table=False, events=found)
 
     def _expect_tables(self, features: pa.Schema, found: events.Events) -> None:

@@ -11,7 +11,7 @@ from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.describing import FeatureProfile, Profile
 from streamnb.model.rows.shaping import Leaves, Unusable, bagged
-from streamnb.model.values import Row, number_of, plain, respelled, shown, string_of, text_of
+from streamnb.model.values import Row, as_scalar, number_of, respelled, shown, string_of, text_of
 
 _FEWEST_ROWS = 100  # With fewer requests, or fewer rows learned, there are no warnings.
 _FEWEST_VALUES = 30
@@ -55,7 +55,7 @@ class _Seen:
                 else:
                     self.unseen[name] += 1
             for name, value in pairs:
-                if type(value) is not Unusable and plain(value) not in (None, []):
+                if type(value) is not Unusable and as_scalar(value) not in (None, []):
                     self.values[name].append(value)
 
 

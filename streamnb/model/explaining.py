@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamnb.model.engine import Engine
+from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, PREDICT, PRIOR
 from streamnb.model.kernels.parts import NOWHERE
-from streamnb.model.kernels.plain.explaining import list_terms
-from streamnb.model.values import Label, Row, plain
+from streamnb.model.values import Label, Row, as_scalar
 from streamnb.model.weighted import explaining as weighted
 from streamnb.native.arrays import Array
 from streamnb.native.jit import call
@@ -48,7 +48,7 @@ def explain(engine: Engine, x: Row) -> Explanation:
         name = schema.name_of_key(key)
         if schema.options.declared_kind(name) == "ignore":
             result.ignored[name] = "declared as ignore"
-        elif plain(value) is None:
+        elif as_scalar(value) is None:
             result.ignored[name] = "missing"
     if not proba:
         return result

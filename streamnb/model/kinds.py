@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from streamnb.model.numerals import read_number
-from streamnb.model.values import Kind, plain, time_parts
+from streamnb.model.values import Kind, as_scalar, time_parts
 from streamnb.model.words import is_sentence
 
 _WORDS_OF_NAME = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|[^\W_]+|#")
@@ -116,7 +116,7 @@ def judge(
     Cells of a text table come with their `decimal_mark`, and values that have types without one.
     Only a caller that has seen enough of the values `may_ignore` a feature.
     """
-    present = [value for value in map(plain, values) if value is not None]
+    present = [value for value in map(as_scalar, values) if value is not None]
     if any(type(value) is list for value in present):
         return Verdict("categorical", "lists, whose items each count")
     if not present:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from streamnb.errors import InvalidConfig, InvalidRow
-from streamnb.model.values import Kind, Label, name_of, plain, shown
+from streamnb.model.values import Kind, Label, as_scalar, name_of, shown
 
 BAG = "words"
 """The text feature that holds a row's tokens under `default_kind="counts"`."""
@@ -37,7 +37,7 @@ def checked_renames(changes: Any) -> Renames:
         for new in changes.values():
             if new is not None:
                 name_of(new, "a new label")
-        return {name_of(old, "an old label"): plain(new) for old, new in changes.items()}
+        return {name_of(old, "an old label"): as_scalar(new) for old, new in changes.items()}
     except InvalidRow as error:
         raise InvalidConfig(str(error)) from None
 

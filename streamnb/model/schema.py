@@ -8,7 +8,7 @@ from streamnb.errors import InvalidRow
 from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kinds import kind_of
 from streamnb.model.options import Options
-from streamnb.model.values import Kind, Label, feature_name, name_of, plain, respelled, shown
+from streamnb.model.values import Kind, Label, as_scalar, feature_name, name_of, respelled, shown
 
 
 class Feature(NamedTuple):
@@ -157,7 +157,7 @@ class Schema:
         text = name_of(label, "the label")
         if text in self.classes:
             return self.classes[text]
-        label = plain(label)
+        label = as_scalar(label)
         allowed = self.options.allowed_labels
         if allowed and text not in allowed:
             raise InvalidRow(f"label {shown(label)} is not one of {shown(sorted(allowed))}")

@@ -60,7 +60,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def plain(value: Any) -> Any:
+def as_scalar(value: Any) -> Any:
     """The JSON scalar that a numpy, pandas or other one stands for. None if it is missing."""
     kind = type(value)
     if kind is str:
@@ -87,7 +87,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Integral):
         return int(value)
     if isinstance(value, Real | Decimal):
-        return plain(float(value))
+        return as_scalar(float(value))
     return value
 
 
@@ -116,7 +116,7 @@ def text_of(value: Any, what: str) -> str:
     `what` names the value in an error, as in "the label".
     """
     if type(value) is not bool:
-        value = plain(value)
+        value = as_scalar(value)
     if type(value) is bool:
         return _BOOLEANS[value]
     if isinstance(value, str):
@@ -155,7 +155,7 @@ def feature_name(key: Any) -> str:
 
 def number_of(value: Any, name: str) -> float:
     """The value of a continuous feature. NaN stands for missing."""
-    value = plain(value)
+    value = as_scalar(value)
     if value is None:
         return math.nan
     number = _as_float(value)
@@ -200,7 +200,7 @@ def time_parts(value: Any) -> tuple[int, int] | None:
 
 def time_of(value: Any, name: str) -> tuple[str | None, str | None]:
     """The two categories of a time feature. A date has no hour."""
-    value = plain(value)
+    value = as_scalar(value)
     if value is None or (type(value) is str and value.lower() in MISSING):
         return None, None
     parts = time_parts(value)
@@ -220,7 +220,7 @@ Strings: TypeAlias = str | list[tuple[str, float]]
 
 def string_of(value: Any, name: str, kind: str) -> Strings | None:
     """The value of a categorical or text feature as the kernel takes it. None if it is missing."""
-    value = plain(value)
+    value = as_scalar(value)
     if value is None:
         return None
     if type(value) is list:
@@ -246,7 +246,7 @@ def _tokens_of(counts: Mapping[Any, Any], name: str) -> dict[str, float]:
         if type(token) is not str or not token.isascii():
             token = text_of(_key_text(token), f"a token of feature {shown(name)}")
         if type(count) not in (int, float) or not 0 <= count <= MAX_WEIGHT:
-            if plain(count) is None:
+            if as_scalar(count) is None:
                 continue
             count = amount_of(count, f"the count of {shown(token)} in feature {shown(name)}")
         if count and token:
@@ -258,7 +258,7 @@ def amount_of(value: Any, what: str) -> float:
     """A row's weight or a token's count."""
     if type(value) is float and 0 <= value <= MAX_WEIGHT:
         return value
-    number = _as_float(plain(value))
+    number = _as_float(as_scalar(value))
     if number is None or not 0 <= number <= MAX_WEIGHT:
         got = shown(value if number is None else number)
         raise InvalidRow(f"{what} must be a number from 0 to {MAX_WEIGHT:g} but got {got}")

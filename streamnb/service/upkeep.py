@@ -12,7 +12,7 @@ from streamnb.service.saving import Saver
 from streamnb.service.storage import Storage
 from streamnb.service.troubles import MEMORY, Troubles
 from streamnb.wire.encoding import encode
-from streamnb.wire.facts import REST_SECONDS, RedisFacts
+from streamnb.wire.facts import IDLE_SECONDS, RedisFacts
 from streamnb.wire.keys import position_of
 from streamnb.wire.parts import WHOLE_BYTES
 from streamnb.wire.scripts import script
@@ -75,7 +75,7 @@ class Upkeep:
         self.saver.start_what_is_due(state, facts, was_busy)
         if self._is_idle(state, facts):
             self.host.active_models.discard(self.keys.model)
-            pause = min(REST_SECONDS * random.uniform(0.5, 1), self.host.settings.snapshot_seconds)
+            pause = min(IDLE_SECONDS * random.uniform(0.5, 1), self.host.settings.snapshot_seconds)
             self.due = max(self.due, time.monotonic() + pause)
         self.due = min(self.due, time.monotonic() + expiry_seconds)
         return facts

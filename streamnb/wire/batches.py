@@ -11,6 +11,7 @@ from pyarrow import types
 
 from streamnb.errors import InvalidRow
 from streamnb.model.rows import frames
+from streamnb.model.rows.transposing import columnar
 from streamnb.wire.arrow import is_readable_type, write_table
 from streamnb.wire.encoding import dumps, sendable, within
 
@@ -72,7 +73,7 @@ def _sendable_table(batch: frames.Batch, leading: Iterable[frames.Column]) -> pa
     if isinstance(table, list):
         if len(table) < LINES:  # So few dicts are not worth turning into columns.
             return None
-        table = frames.columnar(table)
+        table = columnar(table)
         if table is None:
             return None
     columns = []

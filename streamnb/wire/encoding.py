@@ -7,7 +7,15 @@ from typing import Any
 import msgspec
 
 from streamnb.errors import InvalidRow
-from streamnb.model.values import MAX_DEPTH, SCALARS, feature_name, is_list, items_of, plain, shown
+from streamnb.model.values import (
+    MAX_DEPTH,
+    SCALARS,
+    as_scalar,
+    feature_name,
+    is_list,
+    items_of,
+    shown,
+)
 
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its field names and values in turn."""
@@ -23,7 +31,7 @@ def _builtin(value: Any) -> Any:
     """What msgspec should encode in place of a type that it does not know."""
     if hasattr(value, "items"):
         return dict(value.items())
-    simpler = plain(value)
+    simpler = as_scalar(value)
     if simpler is value:
         raise TypeError(f"{shown(value)} is not a string, a number or a boolean")
     return simpler
@@ -64,7 +72,7 @@ def _sendable_value(value: Any, depth: int) -> Any:
             each if type(each) in SCALARS else _sendable_value(each, depth + 1)
             for each in items_of(value)
         ]
-    value = plain(value)
+    value = as_scalar(value)
     return value if type(value) in SCALARS else _UNSENDABLE
 
 

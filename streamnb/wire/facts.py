@@ -9,7 +9,7 @@ from streamnb.wire.encoding import paired
 from streamnb.wire.keys import START
 
 ALIVE_SECONDS = 5.0
-REST_SECONDS = 60.0
+IDLE_SECONDS = 60.0
 """How long a worker of many models may leave one alone while nothing is sent to it."""
 
 Verdict = Literal["intact", "trimmed", "replaced", "diverged"]
@@ -97,7 +97,7 @@ class RedisFacts:
         for name, report in self.reports.items():
             allowed_seconds: float = _DEAD_SECONDS
             if report.get("on_roster"):
-                allowed_seconds += 2 * REST_SECONDS
+                allowed_seconds += 2 * IDLE_SECONDS
             if self.now - report["seen"] > 1000 * allowed_seconds:
                 dead.append(name)
         return dead

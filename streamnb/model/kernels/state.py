@@ -73,7 +73,7 @@ def reserved_bytes(options: Options) -> int:
 
 
 @functools.cache
-def _unused(part: type[Part]) -> Any:
+def _unused(part: Any) -> Any:
     """An empty part, since the kernels are compiled for one kind of state."""
     return part(collections.defaultdict(int))
 
@@ -97,7 +97,7 @@ class State:
         self.scalars = _scalars_for(options)
         lengths = room.by_axis() | {"costly class": room.classes if options.costs else 0}
         used = counting_parts(options)
-        parts: list[type[Part]] = [Classes, Vocabulary, *(each.part for each in STATISTICS)]
+        parts: list[Any] = [Classes, Vocabulary, *(each.part for each in STATISTICS)]
         parts += weighted.PARTS
         for part in parts:
             setattr(self, part.name, part(lengths) if part in used else _unused(part))

@@ -23,7 +23,7 @@ from streamnb.model.kernels.packer import (
 from streamnb.model.rows.records import packed
 from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged, why_unusable
 from streamnb.model.schema import Extent, Feature, Schema
-from streamnb.model.values import Row, Strings, plain, shown
+from streamnb.model.values import Row, Strings, as_scalar, shown
 
 UNSEEN_FEATURE = "unseen feature"
 BAG_OF_WORDS = (
@@ -257,5 +257,5 @@ def _refuse_bag_of_words(schema: Schema, row: Row, new: int) -> None:
 
 def _is_missing(value: Any, kind: str | None, name: str) -> bool:
     if kind is None or FEATURE_KINDS[kind].takes_lists:
-        return plain(value) is None
+        return as_scalar(value) is None
     return all(item is None for item in FEATURE_KINDS[kind].read(value, name))

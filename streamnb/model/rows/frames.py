@@ -16,7 +16,6 @@ from streamnb.errors import InvalidRow
 from streamnb.model.rows.libraries import library_of
 from streamnb.model.rows.shaping import KindOf
 from streamnb.model.rows.transposing import CONVERSION_ERRORS
-from streamnb.model.rows.transposing import columnar as columnar
 from streamnb.model.values import MAX_DEPTH, Row, feature_name, shown
 
 Batch: TypeAlias = pa.RecordBatch | NDArray[Any] | list[Row]

@@ -10,10 +10,10 @@ from streamnb.model.values import (
     MAX_DEPTH,
     SCALARS,
     Row,
+    as_scalar,
     feature_name,
     is_list,
     items_of,
-    plain,
     shown,
 )
 
@@ -107,7 +107,7 @@ class Leaves:
         if lists is None:
             self._found.append((name, value))
             return
-        value = plain(value)
+        value = as_scalar(value)
         if value is not None:
             lists.setdefault(name, []).append(value)
 
@@ -115,9 +115,9 @@ class Leaves:
         """The leaves as a flat dict. Raises `InvalidRow` if two with a value have one name."""
         row: dict[Any, Any] = {}
         for key, value in self.pairs:
-            if plain(row.get(key)) is None:
+            if as_scalar(row.get(key)) is None:
                 row[key] = value
-            elif plain(value) is not None:
+            elif as_scalar(value) is not None:
                 raise InvalidRow(f"feature {shown(key)} is given twice")
         return row
 
