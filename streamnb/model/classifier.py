@@ -481,7 +481,8 @@ class NaiveBayes(base.Classifier):
         Raises
         ------
         InvalidConfig
-            If a feature's kinds differ, or a limit would be passed. Nothing is then changed.
+            If a feature's kinds differ, or the features, classes or size would pass their limits.
+            Nothing is then changed.
         """
         with other._lock:  # One lock at a time, or two models that merge each other would hang.
             theirs = merging.at_unit_scale(other._engine)

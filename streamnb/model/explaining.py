@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamnb.model.engine import Engine
-from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, PREDICT, PRIOR
 from streamnb.model.kernels.parts import NOWHERE
+from streamnb.model.kernels.plain.explaining import list_terms
 from streamnb.model.values import Label, Row, as_scalar
 from streamnb.model.weighted import explaining as weighted
 from streamnb.native.arrays import Array

@@ -13,7 +13,12 @@ from streamnb.wire.batches import request_parts
 @functools.cache
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, by using a tiny model of each sort."""
-    row = {"number": 1.0, "category": "a", "text": "a few words of text", "time": "2026-01-01"}
+    row = {
+        "number": 1.0,
+        "category": "a category",
+        "text": "a few words of text",
+        "time": "2026-01-01",
+    }
     table = pa.Table.from_pylist([row])
     for settings in ({}, {"text_model": "bernoulli"}, {"weighted": True}):
         state = FoldState.new(ModelConfig.checked(settings), origin=1)

@@ -205,3 +205,32 @@ def test_rows_that_format_2_kept_can_be_taken_out_of_the_sample():
     assert len(sample_of(model)["labels"]) == 2 * 2048
     model.unlearn_one(X.iloc[-1].to_dict(), y[-1])
     assert len(sample_of(model)["labels"]) == 2 * 2048 - 1
+
+
+def test_a_model_that_is_left_without_classes_learns_on():
+    emptied = learned(mixed_rows(50), weighted=True).relabel(dict.fromkeys("abc"))
+    for model in (NaiveBayes(weighted=True).merge(NaiveBayes(weighted=True)), emptied):
+        model = NaiveBayes.from_bytes(model.to_bytes())
+        model.learn_many(*split(mixed_rows(100)))
+        model.refit()
+        assert_same_answers(model, mixed_rows(100))
+
+
+def test_missing_numbers_do_not_make_a_tables_row_too_large_to_sample():
+    X = np.random.default_rng(0).normal(size=(200, 40))
+    X[1:, 3:] = np.nan
+    options = {"weighted": True, "limits": {"model_bytes": 50_000}}
+    model = NaiveBayes(**options)
+    model.learn_many(X, X[:, 0] > 0)
+    rows = [({i: x for i, x in enumerate(row) if x == x}, bool(row[0] > 0)) for row in X.tolist()]
+    assert len(sample_of(model)["labels"]) > 20
+    assert_same_bits(model, learned(rows, **options))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_merging_adds_up_two_classes_that_are_spelled_as_one(weighted):
+    rows = [({"c": "u"}, "1")] * 3 + [({"c": "u"}, "1.0")] * 2
+    theirs = learned(rows, labels=["1", "1.0"], weighted=weighted)
+    model = learned([({"c": "v"}, "z")], weighted=weighted).merge(theirs)
+    assert model.class_counts == {"z": 1, "1": 5}
+    assert model.describe().counts("c")["u"] == {"1": 5}

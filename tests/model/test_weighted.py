@@ -52,6 +52,7 @@ def test_it_follows_drift_with_a_half_life():
 def test_on_public_data_it_beats_rivers_best_and_is_calibrated(name, rivers_best):
     X = pd.read_csv(public(f"{name}.csv.gz"))
     y = X.pop(X.columns[-1])
-    metrics = scored(X, y, weighted=True)[1].overall()
+    half_life = 3000 if name == "weather" else None  # It drifts.
+    metrics = scored(X, y, weighted=True, half_life=half_life)[1].overall()
     assert metrics["log_loss"] < rivers_best
     assert metrics["calibration_error"] <= 0.02

@@ -164,10 +164,15 @@ class Part:
 
     def add(self, arrays: Arrays, places: Mapping[str, Array]) -> None:
         """Add another model's stored arrays. `places` says where its indexes go, axis by axis."""
+        shares_a_class = len(np.unique(places["class"])) < len(places["class"])
         for name, declared in self.stored().items():
-            if declared.merging == SUMMED:
-                named_axes = [places[axis] for axis in declared.axes if isinstance(axis, str)]
-                self.arrays()[name][np.ix_(*named_axes)] += arrays[name]
+            if declared.merging != SUMMED:
+                continue
+            index = np.ix_(*[places[axis] for axis in declared.axes if isinstance(axis, str)])
+            if shares_a_class:  # Then += would add just one of them.
+                np.add.at(self.arrays()[name], index, arrays[name])
+            else:
+                self.arrays()[name][index] += arrays[name]
         self.merge(arrays, places)
 
     def merge(self, arrays: Arrays, places: Mapping[str, Array]) -> None:

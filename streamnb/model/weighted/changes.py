@@ -28,7 +28,10 @@ def with_rows_changed(arrays: Arrays) -> Arrays:
 
 def moved(arrays: Arrays, axis: str, targets: Array, length: int) -> Arrays:
     """With the lanes, fields, slots or classes of the weighted parts alone renumbered."""
-    return without_lost_items(renumbered(arrays, STORED, axis, targets, length))
+    shares = None
+    if axis == "class":  # Two of another model's classes may be spelled as one here.
+        shares = 1 / np.bincount(targets, minlength=length)[targets]
+    return without_lost_items(renumbered(arrays, STORED, axis, targets, length, shares))
 
 
 def without_lost_items(arrays: Arrays) -> Arrays:

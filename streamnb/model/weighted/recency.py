@@ -30,6 +30,8 @@ def brought_up_to_date(state: State, arrays: Arrays) -> Arrays:
 
 def _dominant(populations: Array, so_far: int) -> int:
     """A class stays dominant down to a lower share, as each change loses the recent counts."""
+    if not len(populations):
+        return NOWHERE
     largest = int(populations.argmax())
     needed = _SHARE_TO_STAY if largest == so_far else _DOMINANT_SHARE
     return largest if populations[largest] > needed * populations.sum() else NOWHERE

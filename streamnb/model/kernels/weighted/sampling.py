@@ -57,7 +57,13 @@ def _items_used(sample: Sample) -> tuple[int, int]:
 
 @inlined
 def _is_too_large(s: Record, row: LoadedRow) -> bool:
-    return bool(entry_bytes(len(row.lanes), len(row.cells)) > s.sample_bytes // 8)
+    most = s.sample_bytes // 8
+    if entry_bytes(len(row.lanes), len(row.cells)) <= most:
+        return False
+    numbers = 0
+    for x in row.numbers:  # A table has its missing numbers too, and a record has not.
+        numbers += x == x
+    return bool(entry_bytes(numbers, len(row.cells)) > most)
 
 
 @inlined
