@@ -18,7 +18,7 @@ from streamnb.native.arguments import by_address
 from streamnb.native.jit import call
 
 _MOST_ROWS_BETWEEN = 4096
-_REVIEWS_PER_DOUBLING = 16
+_REVIEWS_PER_DOUBLING = 8
 _SHORTEST_SENTENCE = len("a b c d")
 
 
@@ -37,14 +37,16 @@ class Sentences:
         self._slots = np.zeros(0, np.int64)
         self._looked_at = 0
 
-    def may_be_any(self, state: State) -> bool:
-        """False if a review would find nothing."""
-        return bool(len(self._slots) or state.scalars["slots"][0] > self._looked_at)
+    def may_be_among(self, slots: int) -> bool:
+        """False if a review of that many slots would find nothing."""
+        return len(self._slots) > 0 or slots > self._looked_at
 
     def fields_to_become_text(self, state: State, may_become_text: bytearray) -> set[int]:
         """Of the fields that are flagged, those with enough sentences."""
         is_candidate = np.frombuffer(may_become_text + b"\0", bool)  # The last is for field -1.
         self._look_at_new_slots(state, is_candidate)
+        if not len(self._slots):
+            return set()
         fields = self.vocabulary.values["field"][self._slots]
         slots = self._slots[is_candidate[fields]]
         if not len(slots):

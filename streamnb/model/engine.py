@@ -65,12 +65,11 @@ class Engine:
         """Turn the categories into text that are due for it. Gives whether there were any."""
         if not self.statistics.is_review_due():
             return False
-        self._follow_texts()
-        fields = self.statistics.fields_to_become_text()
+        if self._schema_may_differ:
+            self._follow_texts()
+        fields = self.statistics.review()
         if fields:
             self.make_text(fields)
-        else:
-            self.statistics.schedule_review()
         return bool(fields)
 
     def make_text(self, fields: set[int]) -> None:

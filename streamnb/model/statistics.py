@@ -53,6 +53,9 @@ class Direct:
         self.choice = self._out.choices.data
         self.unseen = self._out.unseen
         self.notes = state.scalars["notes"].data
+        self.rows = state.scalars["rows"].data
+        self.pause_at = state.scalars["pause_at"].data
+        self.slots = state.scalars["slots"].data
 
     @functools.cached_property
     def address(self) -> Any:
@@ -148,11 +151,12 @@ class Statistics:
         if is_in_doubt or extent.lanes > room.lanes or extent.fields > room.fields:
             self.make_room(Size())
         self._describe_schema(self.state)
+        self.schedule_review()
 
     def run(self, table: Table, records: bytearray, rows: range, steps: int, out: Scores) -> int:
         """Take some rows of the records, or else of the table, through the loop.
 
-        Gives the row that it came to, which is short of the last if a review is due.
+        Gives the row that it came to, which is short of the last if a review has found something.
         """
         has_tiles = not records and not self.schema.options.weighted
         table_at = _NO_TABLE if records else by_address(table)
@@ -174,8 +178,9 @@ class Statistics:
             if result == TOO_LARGE:
                 raise TooLarge(self.scalar("need_bytes"), self.scalar("max_bytes"))
             if result == PAUSED:
-                break
-            if result < 0:
+                if self.review():
+                    break
+            elif result < 0:
                 self.attend_to(result)
                 table.known.fill(0)  # Growing may renumber the slots.
         self.fit_if_due()
@@ -184,7 +189,7 @@ class Statistics:
     def _run_tiles(self, arguments: tuple[Any, ...], rows: range, steps: int) -> int:
         """Gives how many rows they took. They bring no new value, so most can pass a review."""
         stop = rows.stop
-        may_pass = not steps & LEARN or not self._current_sentences().may_be_any(self.state)
+        may_pass = not steps & LEARN or not self._may_have_sentences()
         if not may_pass:
             stop = min(stop, rows.start + self.scalar("pause_at") - self.scalar("rows"))
         done = call(run_tiles, *arguments, rows.start, stop, steps) - rows.start
@@ -194,29 +199,34 @@ class Statistics:
 
     def is_review_due(self) -> bool:
         """Whether it is time to see if some category should become text."""
-        s = self.direct.state.scalars[0]
-        return bool(s["rows"] >= s["pause_at"])
+        direct = self.direct
+        return direct.rows[0] >= direct.pause_at[0]
 
-    def fields_to_become_text(self) -> set[int]:
-        """What a review finds."""
-        sentences = self._current_sentences()
-        if not sentences.may_be_any(self.state):
+    def review(self) -> set[int]:
+        """The fields that should become text now. If there are none, the loop may go on."""
+        if not self.is_review_due():
             return set()
-        return sentences.fields_to_become_text(self.state, self.schema.field_may_become_text)
+        if self._may_have_sentences():
+            candidates = self.schema.field_may_become_text
+            fields = self._sentences.fields_to_become_text(self.state, candidates)
+            if fields:
+                return fields
+        self.schedule_review()
+        return set()
 
     def schedule_review(self) -> None:
         """Have the loop pause for the next one."""
-        self._schedule_review(self.state)
+        direct = self.direct
+        direct.pause_at[0] = self._next_pause(direct.rows[0])
 
-    def _schedule_review(self, state: State) -> None:
-        is_needed = 1 in self.schema.field_may_become_text
-        rows = int(state.scalars["rows"][0])
-        state.scalars["pause_at"] = next_review(rows) if is_needed else NEVER
+    def _next_pause(self, rows: int) -> int:
+        return next_review(rows) if 1 in self.schema.field_may_become_text else NEVER
 
-    def _current_sentences(self) -> Sentences:
-        if self._sentences.vocabulary is not self.state.vocabulary:
-            self._sentences = Sentences(self.state.vocabulary)
-        return self._sentences
+    def _may_have_sentences(self) -> bool:
+        direct = self.direct
+        if self._sentences.vocabulary is not direct.state.vocabulary:
+            self._sentences = Sentences(direct.state.vocabulary)
+        return self._sentences.may_be_among(direct.slots[0])
 
     def unlearn(self, record: bytes, age: int) -> tuple[int, int]:
         """Gives what the kernel `unlearn` does."""
@@ -286,7 +296,7 @@ class Statistics:
             copy_in(state, options, arrays)
         elif options.weighted:
             storing.copy_in(state, storing.blank({}))
-        self._schedule_review(state)
+        state.scalars["pause_at"] = self._next_pause(int(state.scalars["rows"][0]))
         return state
 
     def _room_for(self, has: Size, more: Size) -> Size:
@@ -310,7 +320,6 @@ class Statistics:
         schema = self.schema
         new_fields = slice(state.scalars["fields"][0], len(schema.fields))
         state.vocabulary.fields["is_text"][new_fields] = schema.field_is_text[new_fields]
-        self._schedule_review(state)
         if schema.options.weighted:
             storing.set_seeds(state, schema.lanes, schema.fields)
         if schema.options.priors or schema.options.costs:

@@ -180,7 +180,7 @@ def messages(short, long):
 @pytest.mark.parametrize("options", MODELS[::2])
 def test_a_category_becomes_text_with_all_that_it_held(options):
     assert learned(messages(200, 100), **options).kinds["m"] == "categorical"
-    assert learned(messages(200, 104), **options).kinds["m"] == "text"  # At a review.
+    assert learned(messages(200, 120), **options).kinds["m"] == "text"  # At a review.
     for rows in (messages(1, 3), messages(200, 300)):
         model, expected = learned(rows, **options), learned(rows, features={"m": "text"}, **options)
         assert_same_statistics(model, expected)

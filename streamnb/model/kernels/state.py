@@ -59,12 +59,18 @@ def counting_parts(options: Options) -> list[type[Part]]:
     return [Classes, Vocabulary, *statistics]
 
 
+def _stored_parts(options: Options) -> tuple[type[Part], ...]:
+    more = weighted.STORED_PARTS if options.weighted else ()
+    return (*counting_parts(options), *more)
+
+
+def _declarations_of(parts: tuple[type[Part], ...]) -> dict[str, Declaration]:
+    return {name: each for part in parts for name, each in part.stored().items()}
+
+
 def declarations_for(options: Options) -> dict[str, Declaration]:
     """Every array that a model with these settings stores."""
-    parts = counting_parts(options)
-    if options.weighted:
-        parts += weighted.STORED_PARTS
-    return {name: each for part in parts for name, each in part.stored().items()}
+    return _declarations_of(_stored_parts(options))
 
 
 def reserved_bytes(options: Options) -> int:
@@ -117,8 +123,13 @@ class State:
 
 def byte_costs(options: Options) -> layout.ByteCosts:
     """What each feature and value adds to the size that `limits.model_bytes` bounds."""
-    costs = bytes_by_axes(declarations_for(options))
-    if options.weighted:
+    return _byte_costs_of(_stored_parts(options))
+
+
+@functools.cache
+def _byte_costs_of(parts: tuple[type[Part], ...]) -> layout.ByteCosts:
+    costs = bytes_by_axes(_declarations_of(parts))
+    if weighted.Weights in parts:
         costs.update(weighted.LEAST_INPUT_BYTES)
     axes = [
         (axis, *by_class) for axis in ("lane", "field", "slot") for by_class in ((), ("class",))
