@@ -59,7 +59,7 @@ def counting_parts(options: Options) -> list[type[Part]]:
     return [Classes, Vocabulary, *statistics]
 
 
-def _stored_parts(options: Options) -> tuple[type[Part], ...]:
+def _stored_parts(options: Options) -> tuple[Any, ...]:
     more = weighted.STORED_PARTS if options.weighted else ()
     return (*counting_parts(options), *more)
 
