@@ -35,9 +35,17 @@ def best(trials: Iterable[Trial]) -> Trial:
     """The first trial, unless a later one that has not been dropped is clearly better."""
     found, *others = (trial for trial in trials if not trial.is_dropped)
     for trial in others:
+        is_other_half_life = trial.model.options.half_life != found.model.options.half_life
+        if is_other_half_life and _outlasts_file(trial):
+            continue
         if trial.log_loss < _WORTH_IT * found.log_loss:
             found = trial
     return found
+
+
+def _outlasts_file(trial: Trial) -> bool:
+    """Such a half-life has hardly acted, so any gain of it is noise."""
+    return (trial.model.options.half_life or 0) > trial.rows
 
 
 def dropping_hopeless(chunks: Iterable[Chunk], trials: list[Trial]) -> Iterator[Chunk]:
@@ -63,8 +71,7 @@ def _comparison(trials: list[Trial]) -> Iterator[str]:
     for trial in trials:
         options = trial.model.options
         headline = trial.metrics.headline()
-        outlasts_file = options.half_life and options.half_life > trial.rows
-        if outlasts_file and trial is not winner:
+        if _outlasts_file(trial):
             continue
         half_life = f"{options.half_life:,.10g}" if options.half_life else "none"
         loss = figures.decimal(headline["log_loss"])

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 from streamnb import NaiveBayes
 from streamnb.config import ModelConfig
+from streamnb.evaluate import tuning
 
 TIMES = "--time", "day", "--labelled-at", "known"
 
@@ -96,3 +98,13 @@ def test_the_better_model_is_shown_and_the_plain_one_saved(evaluate, tmp_path):
     assert "(weighted)" in evaluate(rows, "--report", tmp_path / "out.html").out
     assert "The weighted model." in (tmp_path / "out.html").read_text()
     assert not NaiveBayes.load(tmp_path / "out.snb").weighted
+
+
+def test_a_half_life_that_outlasts_the_file_does_not_win_by_noise():
+    def trial(half_life, log_loss):
+        model = NaiveBayes(half_life=half_life)
+        return SimpleNamespace(model=model, log_loss=log_loss, rows=20_000, is_dropped=False)
+
+    trials = [trial(None, 0.30), trial(30_000, 0.28), trial(3000, 0.29)]
+    assert tuning.best(trials[:2]) is trials[0]
+    assert tuning.best(trials) is trials[2]
