@@ -312,5 +312,5 @@ def test_thai_is_learned():
 
 
 def test_an_object_is_a_map_from_the_row_that_makes_its_name_text():
-    rows = [({"m": "hi"}, "a"), *[({"m": {"b": 2}}, "a")] * 150, ({"m": "a b c d"}, "a")]
+    rows = [({"m": "hi"}, "a"), *[({"m": {"b": 2}}, "a")] * 158, ({"m": "a b c d"}, "a")]
     assert learned([*rows, ({"m": {"b": 2}}, "a")]).describe().counts("m")["b"] == {"a": 3}

@@ -225,6 +225,8 @@ def test_a_full_redis_recovers_by_itself(start_server, start_process, connect):
 def test_an_endless_stream_does_not_fill_a_small_redis(start_server, start_worker, connect):
     server = start_server("maxmemory 24mb")
     start_worker(server.url, checkpoint_seconds=5)
+    # Until a worker has measured the room, a producer assumes more than this server has.
+    eventually(lambda: server.redis.hget(KEYS.meta, "room"))
     X, y = split(mixed_rows(1000))
     client = connect(server.url)
     frame = pd.DataFrame(X * 50)
