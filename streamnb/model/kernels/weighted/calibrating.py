@@ -6,7 +6,7 @@ that give those rows the least log loss, by Newton's method. Few rows move them 
 
 import math
 
-from streamnb.model.kernels.weighted.descent import add_inputs, add_terms, fill_errors
+from streamnb.model.kernels.weighted.descent import add_inputs, add_terms, dot, fill_errors
 from streamnb.model.kernels.weighted.design import Design
 from streamnb.model.kernels.weighted.parts import BIAS, Weights
 from streamnb.native.arrays import Array
@@ -32,14 +32,6 @@ def _fill_errors(design: Design, check: int) -> None:
 
 
 @inlined
-def _mean(proba: Array, a: Array) -> float:
-    total = spread(0.0)
-    for c in range(0, len(proba), 4):
-        total += proba[four(c)] * a[four(c)]
-    return across(total)
-
-
-@inlined
 def _mean_product(proba: Array, a: Array, b: Array) -> float:
     total = spread(0.0)
     for c in range(0, len(proba), 4):
@@ -61,8 +53,8 @@ def _improve_gains(design: Design) -> None:
         w = design.check_weights[label]
         terms = design.term_halves[check]
         inputs = design.input_halves[check]
-        mean_0 = _mean(proba, terms)
-        mean_1 = _mean(proba, inputs)
+        mean_0 = dot(proba, terms)
+        mean_1 = dot(proba, inputs)
         slope_0 += w * (terms[label] - mean_0)
         slope_1 += w * (inputs[label] - mean_1)
         curve_00 += w * (_mean_product(proba, terms, terms) - mean_0 * mean_0)

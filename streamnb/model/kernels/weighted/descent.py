@@ -24,7 +24,8 @@ _MOST_LOG_SHARPNESS = 3.0
 
 
 @inlined
-def _dot(a: Array, b: Array) -> float:
+def dot(a: Array, b: Array) -> float:
+    """The dot product of two arrays whose length is a multiple of four."""
     total = spread(0.0)
     for i in range(0, len(a), 4):
         total += a[four(i)] * b[four(i)]
@@ -79,7 +80,7 @@ def fill_errors(design: Design, sharpness: float, label: int) -> None:
 @inlined
 def _step_trusts(design: Design, rates: Record, terms: Array, label: int, pace: float) -> None:
     for term in terms:  # Summed first, because the words of a text share one trust.
-        slope = _dot(design.errors, design.evidence[term.evidence])
+        slope = dot(design.errors, design.evidence[term.evidence])
         design.trust_slopes[term.trust] += term.x * (slope + design.errors[label] * term.own)
     for term in terms:
         slope = design.trust_slopes[term.trust]
@@ -111,12 +112,12 @@ def _step_hidden_layer(
     rates = design.rates[0]
     errors = design.hidden_errors
     for unit in range(len(errors)):
-        errors[unit] = _dot(design.errors, draft.outputs[unit])
+        errors[unit] = dot(design.errors, draft.outputs[unit])
         step = output_step * design.hidden[unit]
         _move(draft.outputs[unit], design.errors, step, output_step * rates.output_decay)
     for unit in range(0, len(errors), 4):
         errors[four(unit)] = where(design.hidden[four(unit)] > 0, errors[four(unit)], 0.0)
-    size = _dot(errors, errors) / len(errors)
+    size = dot(errors, errors) / len(errors)
     for each in inputs:
         if each.input < len(draft.links):
             squares = _KEPT_SQUARES * design.link_squares[each.input] + each.x * each.x * size
@@ -137,7 +138,7 @@ def _prefetch(items: Array, ends: Array, row: int) -> None:
 def _step(design: Design, draft: Weights, row: int, pace: float) -> None:
     rates = design.rates[0]
     squares = design.squares[0]
-    slope = _dot(design.errors, design.sums)
+    slope = dot(design.errors, design.sums)
     squares.sharpness += slope * slope
     step = pace * rates.sharpness * slope / math.sqrt(squares.sharpness + _DAMPING)
     sharper = draft.log_sharpness[0] + step
@@ -145,10 +146,10 @@ def _step(design: Design, draft: Weights, row: int, pace: float) -> None:
     terms = part(design.terms, *span_of(design.term_ends, row))
     _step_trusts(design, rates, terms, design.labels[row], pace)
     inputs = part(design.inputs, *span_of(design.input_ends, row))
-    size = _dot(design.errors, design.errors) / 2
+    size = dot(design.errors, design.errors) / 2
     _step_scores(design, draft, inputs, size, pace)
     if len(design.hidden):
-        activity = _dot(design.hidden, design.hidden) / len(design.hidden)
+        activity = dot(design.hidden, design.hidden) / len(design.hidden)
         squares.output = _KEPT_SQUARES * squares.output + size * activity
         output_step = pace * rates.output / math.sqrt(squares.output + _DAMPING)
         _step_hidden_layer(design, draft, inputs, output_step, pace)
