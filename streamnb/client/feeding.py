@@ -6,8 +6,9 @@ import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from streamnb.client.appending import append_batch
 from streamnb.client.conversation import Conversation, Steps
-from streamnb.client.learning import append_batch, wait
+from streamnb.client.learning import wait
 from streamnb.client.managing import change, status
 from streamnb.client.overlaps import Ends, refuse_overlap
 from streamnb.errors import InvalidFile, NoWorker

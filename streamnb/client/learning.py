@@ -7,18 +7,13 @@ from typing import Any
 import msgspec
 
 from streamnb.client.answers import Answer, Answers
+from streamnb.client.appending import append_batch
 from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.reports import GivenLabel, RememberedPrediction
 from streamnb.errors import InvalidRow, NoWorker, RequestFailed
 from streamnb.model.values import Row, amount_of, as_scalar, name_of
 from streamnb.wire.encoding import dumps, encode, loads, sendable
-from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import position_of
-from streamnb.wire.link import Command
-from streamnb.wire.scripts import script
-
-ROOM_WITHOUT_WORKER = 64 * 2**20
-"""Bytes of batches that may wait in a log that no worker has ever read."""
 
 
 def learn(c: Conversation, x: Row, y: Any, w: float = 1.0, *, id: Any = None) -> Steps[str]:
@@ -88,73 +83,6 @@ def _append(c: Conversation, x: Row, y: Any, w: float, id: Any, **more: Any) -> 
         event["id"] = name_of(id, "the id")
     position = yield from c.call(("XADD", c.keys.events, "*", "json", dumps(event), *c.stamp()))
     return str(position.decode())
-
-
-def _usage(c: Conversation) -> Command:
-    """Reads the bytes of batches ever sent, those that a checkpoint covers, and the limit."""
-    return "HMGET", c.keys.meta, "sent", "mark", "room"
-
-
-def _sent_if_room(usage: list[bytes | None]) -> int | None:
-    """The bytes of batches ever sent, or None if too many of them await a checkpoint."""
-    sent, checkpointed, room = usage
-    sent_bytes = int(sent or 0)
-    waiting_bytes = sent_bytes - int(checkpointed or 0)
-    has_room = waiting_bytes < int(room or ROOM_WITHOUT_WORKER)
-    return sent_bytes if has_room else None
-
-
-def _any_worker_can(facts: RedisFacts, *jobs: str) -> bool:
-    """Whether a worker is alive, and has no trouble with these jobs."""
-    troubles = (report.get("troubles", {}) for report in facts.workers.values())
-    return any(each.keys().isdisjoint(jobs) for each in troubles)
-
-
-def _wait_for_room(c: Conversation) -> Steps[int]:
-    """Wait until the log may take another batch, and give the bytes of batches ever sent."""
-    started = time.monotonic()
-    worker_seen_at = started
-    while True:
-        usage = yield from c.call(_usage(c))
-        sent = _sent_if_room(usage)
-        if sent is not None:
-            return sent
-        if time.monotonic() - worker_seen_at > 1:
-            facts = yield from c.facts()
-            if facts.position == facts.last:  # The count is too high, and nothing really waits.
-                return facts.number("sent")
-            if _any_worker_can(facts, "learning", "checkpoint"):
-                worker_seen_at = time.monotonic()
-            elif time.monotonic() - worker_seen_at > 1 + c.timeout:
-                raise NoWorker(f"the log is full and {c.no_worker(facts)}")
-        yield min(0.25, 0.002 + (time.monotonic() - started) / 4)
-
-
-def append_batch(
-    c: Conversation,
-    field: str,
-    data: bytes,
-    file: str = "",
-    before: str = "",
-    after: str = "",
-    *,
-    sent: int | None = None,
-) -> Steps[tuple[str, int | None]]:
-    """Append a batch once there is room. Gives its position, and `sent` for one that follows now.
-
-    A file's batch takes its progress from `before` to `after`, or gives "already" or "overtaken".
-    """
-    if sent is None:
-        sent = yield from _wait_for_room(c)
-    entry = ("mark", sent + len(data), field, data, *c.stamp())
-    if file:
-        progress = ("file", file, "progress", after)
-        append = script("append", c.keys, file, before, after, *entry, *progress)
-    else:
-        append = ("XADD", c.keys.events, "*", *entry)  # Lua would hash every byte.
-    # A failure or a retry leaves the count too high, which a checkpoint puts right.
-    _, result, usage = yield [("HINCRBY", c.keys.meta, "sent", len(data)), append, _usage(c)]
-    return result.decode(), _sent_if_room(usage)
 
 
 def learn_many(c: Conversation, X: Any, y: Any, w: Any = None, *, ids: Any = None) -> Steps[str]:
@@ -233,7 +161,7 @@ def wait(c: Conversation, position: str, timeout: float | None = None) -> Steps[
             if isinstance(error, RequestFailed) and error.code != "behind":
                 raise
             facts = yield from c.facts_if_allowed()
-        if facts and _any_worker_can(facts, "learning"):
+        if facts and facts.any_worker_can("learning"):
             worker_seen_at = time.monotonic()
             if position_of(facts.last) < wanted:
                 raise RequestFailed(

@@ -4,7 +4,6 @@ import logging
 import selectors
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from streamnb.errors import RedisRefused
 from streamnb.service.settings import WorkerSettings
@@ -12,6 +11,7 @@ from streamnb.wire.address import Address
 from streamnb.wire.channel import Channel, OwnChannel, SharedChannel
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Link, Pool
+from streamnb.wire.memory import Memory, info_fields
 from streamnb.wire.url import Node
 
 log = logging.getLogger("streamnb.service")
@@ -19,20 +19,6 @@ log = logging.getLogger("streamnb.service")
 _UPKEEPS_PER_SECOND = 50
 _CHECKPOINTS_PER_SECOND = 10
 _UNKNOWN_MEMORY = 4 * 2**30
-
-
-class Memory(NamedTuple):
-    """A Redis node's, in bytes. `limit` is its `maxmemory`, or 0."""
-
-    limit: int = 0
-    used: int = 0
-    machine: int = 0
-    policy: str = ""
-
-    @property
-    def is_full(self) -> bool:
-        """Whether Redis is so near its limit that it refuses writes."""
-        return bool(self.limit) and self.used >= 0.99 * self.limit
 
 
 class Host:
@@ -97,12 +83,7 @@ class Host:
         info = self._info(link, "memory")
         if asked_at is None:
             self._check_version(link)
-        memory = Memory(
-            limit=int(info.get("maxmemory", 0)),
-            used=int(info.get("used_memory", 0)) - int(info.get("mem_not_counted_for_evict", 0)),
-            machine=int(info.get("total_system_memory", 0)),
-            policy=info.get("maxmemory_policy", ""),
-        )
+        memory = Memory.from_info(info)
         self._memories[node] = time.monotonic(), memory
         return memory
 
@@ -128,14 +109,12 @@ class Host:
         if not self._may_ask_info:
             return {}
         try:
-            report = link.call(("INFO", section)).decode()
+            return info_fields(link.call(("INFO", section)))
         except RedisRefused as error:
             link.call(("TIME",))  # If Redis refuses everything, this raises instead.
             log.warning("cannot check maxmemory-policy, which must not be allkeys-*: %s", error)
             self._may_ask_info = False
             return {}
-        lines = (line.partition(":") for line in report.splitlines())
-        return {name: value for name, _, value in lines}
 
     def close(self) -> None:
         """Wait for the background jobs, and close the shared connections."""

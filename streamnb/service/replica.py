@@ -39,7 +39,7 @@ class Replica:
         self.keys = Keys(model)
         self.log = ModelLog(model)
         link = host.link(self.keys)
-        storage = Storage(self.keys, host.settings)
+        storage = Storage(self.keys, host.settings, lambda: host.memory(self.reader.link))
         self.reader = Reader(self.keys, link, host.channel(self.keys))
         self.answerer = Answerer(self.keys, host.settings.name, host.channel(self.keys), link)
         self.recovery = Recovery(self.reader, storage, waits_to_be_wanted=is_found)

@@ -20,12 +20,12 @@ from streamnb.wire.encoding import encode
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import Keys
 from streamnb.wire.link import Link
+from streamnb.wire.memory import Memory
 from streamnb.wire.scripts import portions, script
 
 Job = Callable[[Link], object]
 """Slow work on a copy of the state, which another thread can do on its own link."""
 
-_LOG_BYTES = 16 * 2**20
 _SUMMARY_BYTES = 2**20
 _SECONDS_PER_PART = 0.01  # So that Redis's replicas keep up.
 
@@ -33,16 +33,14 @@ _SECONDS_PER_PART = 0.01  # So that Redis's replicas keep up.
 class Storage:
     """The writes of one model: checkpoints, the history of snapshots, and dead letters."""
 
-    def __init__(self, keys: Keys, settings: WorkerSettings) -> None:
+    def __init__(self, keys: Keys, settings: WorkerSettings, memory: Callable[[], Memory]) -> None:
         self.keys = keys
         self.settings = settings
-        self.redis_memory = 0
-        """This model's part of Redis's `maxmemory`, or 0."""
+        self._memory = memory
 
     def log_bytes(self, facts: RedisFacts) -> int:
         """How much log to fold before a checkpoint is due, however young the last one is."""
-        worthwhile = max(_LOG_BYTES, 2 * facts.number("size"))
-        return min(worthwhile, self.redis_memory // 16 or worthwhile)
+        return self._memory().log_per_checkpoint(facts.number("size"))
 
     def write_dead_letters(self, link: Link, state: FoldState, lineage: str) -> None:
         """Move the state's dead letters to Redis."""
@@ -82,7 +80,6 @@ class Storage:
         """
         progress = state.progress
         contents = state.to_contents()
-        room_in_log = 3 * self.log_bytes(facts)
         arguments = (
             facts.number("serial"),
             progress.origin,
@@ -91,7 +88,7 @@ class Storage:
             progress.consumed,
             progress.size,
             progress.batch_bytes_sent,
-            room_in_log,
+            self._memory().room_in_log(facts.number("size")),
             _brief(state.summary()),
         )
 

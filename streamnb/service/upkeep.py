@@ -91,7 +91,6 @@ class Upkeep:
     def _watch_memory(self) -> None:
         memory = self.host.memory(self.link)
         was_full = self.troubles.pop(MEMORY, None)
-        self.storage.redis_memory = memory.limit
         if memory.is_full:
             self.troubles[MEMORY] = "Redis is full and refuses events and requests; raise maxmemory"
             if not was_full and self.troubles.may_warn():

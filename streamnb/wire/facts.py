@@ -91,6 +91,11 @@ class RedisFacts:
         silent = self.reports.keys() - self.workers
         return any(self.reports[name].get("on_roster") for name in silent)
 
+    def any_worker_can(self, *jobs: str) -> bool:
+        """Whether a worker is alive, and has no trouble with these jobs."""
+        troubles = (report.get("troubles", {}) for report in self.workers.values())
+        return any(each.keys().isdisjoint(jobs) for each in troubles)
+
     def dead_workers(self) -> list[str]:
         """The workers that have been silent for so long that their reports can be removed."""
         dead = []

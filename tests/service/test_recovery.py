@@ -225,8 +225,6 @@ def test_a_full_redis_recovers_by_itself(start_server, start_process, connect):
 def test_an_endless_stream_does_not_fill_a_small_redis(start_server, start_worker, connect):
     server = start_server("maxmemory 24mb")
     start_worker(server.url, checkpoint_seconds=5)
-    # Until a worker has measured the room, a producer assumes more than this server has.
-    eventually(lambda: server.redis.hget(KEYS.meta, "room"))
     X, y = split(mixed_rows(1000))
     client = connect(server.url)
     frame = pd.DataFrame(X * 50)
@@ -237,9 +235,20 @@ def test_an_endless_stream_does_not_fill_a_small_redis(start_server, start_worke
     assert "errorstat_OOM" not in server.redis.info("errorstats")
 
 
-def test_without_a_worker_a_producer_stops_before_it_fills_redis(server, connect):
+def test_the_first_checkpoint_states_the_room_of_a_small_redis(start_server, start_worker):
+    server = start_server("maxmemory 32mb")
+    start_worker(server.url, checkpoint_seconds=60)
+    eventually(lambda: server.redis.hget(KEYS.meta, "room"))
+    assert int(server.redis.hget(KEYS.meta, "room")) == 6 * 2**20
+
+
+@pytest.mark.parametrize(("maxmemory", "rows"), [("0", r"[45]\d,"), ("24mb", r"\d,")])
+def test_without_a_worker_a_producer_stops_before_it_fills_redis(
+    start_server, connect, maxmemory, rows
+):
+    server = start_server(f"maxmemory {maxmemory}")
     frame = pd.DataFrame({"t": [f"{row} " + "word " * 200 for row in range(100_000)]})
-    with pytest.raises(NoWorker, match=r"log is full.*first [67]\d,\d+ rows were sent"):
+    with pytest.raises(NoWorker, match=rf"log is full.*first {rows}\d+ rows were sent"):
         connect(server.url, timeout=0.1).learn_many(frame, ["a"] * len(frame))
 
 
