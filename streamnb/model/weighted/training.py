@@ -44,8 +44,9 @@ _CHECK_SHARE = 0.18
 _MOST_CHECKS = 3000
 _CHECKED_AFTER = 0.75
 """The share of the steps after which the fit is calibrated. The checks join the rest of them."""
-_CAUTION = 4.0
-"""With this many checks of a rare class, which are noisy, the gains go half of the way."""
+_CAUTION = 400.0
+"""With this many checks of a very rare class, the gains go half of the way. They are noisy, and
+would change from fit to fit how many rows are flagged."""
 _CHECK_TURN = -2  # Of the lots.
 
 
@@ -196,7 +197,8 @@ def _descend(design: Design, draft: Weights, drawing: Drawing, is_check: Array) 
     order = np.concatenate([early, late])
     class_checks = np.bincount(design.labels[design.checks], minlength=1)
     minor_checks = class_checks.sum() - class_checks.max()
-    caution = _CAUTION * (1 - _evenness(drawing))
+    rarity = (1 - _evenness(drawing)) ** 2
+    caution = _CAUTION * rarity * rarity
     addresses = by_address(design), by_address(draft)
     call(descend, *addresses, order, 0, len(early))
     call(calibrate, *addresses, float(caution / (caution + minor_checks + 1)))
