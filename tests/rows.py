@@ -68,7 +68,7 @@ def assert_same_bits(ours, theirs):
         b["model"]["labels"],
         b["model"]["features"],
     )
-    for name in (arrays_a.keys() | arrays_b.keys()) - {"provenance", "worker.ids"}:
+    for name in (arrays_a.keys() | arrays_b.keys()) - {"provenance", "worker.ids", "ledger"}:
         assert arrays_a[name].tobytes() == arrays_b[name].tobytes(), name
 
 

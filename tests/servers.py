@@ -92,10 +92,14 @@ class WorkerProcess(Process):
 
 
 class ReplyDropper:
-    """A proxy that, when told to, passes a command on and then cuts the line before its reply."""
+    """A proxy that, when told to, passes a command on and then cuts the line before its reply.
+
+    New connections go to `port`, which may be changed, as a name in DNS may.
+    """
 
     def __init__(self, port):
-        self._port, self._listener = port, socket.create_server(("127.0.0.1", 0))
+        self.port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
         self.drop_after, self.dropped, self.is_down = None, 0, False
         threading.Thread(target=self._accept, daemon=True).start()
@@ -111,7 +115,7 @@ class ReplyDropper:
         with (
             contextlib.suppress(OSError),
             near,
-            socket.create_connection(("127.0.0.1", self._port)) as far,
+            socket.create_connection(("127.0.0.1", self.port)) as far,
         ):
             doomed = False
             while not self.is_down:

@@ -2,6 +2,17 @@
 groups:
   - name: streamnb
     rules:
+      # A dead worker's series are absent, and so never 0.
+      - alert: StreamnbNoWorker
+        expr: absent(streamnb_up) and absent(streamnb_models)
+        for: 1m
+        annotations:
+          summary: "No streamnb worker is running, or none is being scraped."
+      - alert: StreamnbModelGone
+        expr: max by (model) (max_over_time(streamnb_up[1h])) >= 0 unless max by (model) (streamnb_up)
+        for: 1m
+        annotations:
+          summary: "No worker serves {{ $labels.model }} any more. If it was deleted, this ends within an hour."
       - alert: StreamnbDown
         expr: max by (model) (streamnb_up) == 0
         for: 1m
@@ -26,6 +37,10 @@ groups:
         expr: max by (model) (increase(streamnb_lost_total[15m])) > 0
         annotations:
           summary: "Redis lost entries of {{ $labels.model }}."
+      - alert: StreamnbOverflow
+        expr: max by (model) (increase(streamnb_overflowed_total[15m])) > 0
+        annotations:
+          summary: "{{ $labels.model }} is at a limit, and ignores new values. `streamnb status` names the feature."
       - alert: StreamnbPredictionsDropped
         expr: max by (model) (increase(streamnb_predictions_dropped_total[15m])) > 0
         annotations:

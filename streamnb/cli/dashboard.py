@@ -55,6 +55,11 @@ def _alerts(status: Status) -> Iterator[str]:
         )
     if status["lost"]:
         yield f"Log entries lost: {status['lost']:,}. The workers' logs say when."
+    if status["brought_back"]:
+        yield (
+            f"A restore brought back {counted(status['brought_back'], 'forgotten row')}. Forgetting"
+            " an id again says whether its row is among them, and what to do."
+        )
     if status["dead_letters"]:
         yield f"{counted(status['dead_letters'], 'dead letter')}; `streamnb dead list` says why."
     if status["overflow"]:

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from streamnb.cli.options import AsJson, Client, with_client
-from streamnb.cli.terminal import counted, group, print_json, say
+from streamnb.cli.options import AsJson, Client, Yes, with_client
+from streamnb.cli.terminal import confirm, counted, group, print_json, say
+from streamnb.errors import InvalidConfig
 from streamnb.model.values import printable
 
-app = group("See and retry what was refused.")
+app = group("See, retry and delete what was refused.")
 
 _DATA_SHOWN = 300
 
@@ -45,3 +46,23 @@ def retry(
 ) -> None:
     """Send dead letters through again, such as after a change of settings."""
     print(f"sent {counted(client.retry_dead(ids or None), 'dead letter')} again")
+
+
+@app.command()
+@with_client
+def delete(
+    client: Client,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID...]")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Remove dead letters for good."""
+    if bool(ids) == everything:
+        raise InvalidConfig("give either the ids that `streamnb dead list` shows, or --all")
+    if everything:
+        confirm("Delete every dead letter for good?", yes)
+    deleted = client.delete_dead(ids or None)
+    print(f"deleted {counted(deleted, 'dead letter')}")
+    missing = len(set(ids or ())) - deleted
+    if missing > 0:
+        raise InvalidConfig(f"{missing:,} of the ids are not in `streamnb dead list`")

@@ -47,7 +47,8 @@ def feed(
     for remark in fed.remarks:
         say(remark)
     if fed.skipped:
-        say(f"skipped {counted(fed.skipped, 'row')} already fed; --again sends them anew")
+        why = "already taken back, or never fed" if unlearn else "already fed"
+        say(f"skipped {counted(fed.skipped, 'row')} {why}; --again sends them anew")
     sent = f"sent {counted(fed.sent, 'row')}"
     if unlearn:
         sent += " to unlearn"

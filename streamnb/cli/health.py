@@ -1,15 +1,22 @@
 """`streamnb health`, a probe for containers and monitors."""
 
 import socket
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import streamnb
-from streamnb.cli.options import RedisUrl, Timeout, split_at_commas
+from streamnb.cli.options import (
+    CredentialProvider,
+    RedisUrl,
+    Timeout,
+    load_provider,
+    split_at_commas,
+)
 from streamnb.cli.terminal import listed, say
 from streamnb.errors import NoWorker
 from streamnb.model.values import printable
+from streamnb.service.troubles import UPGRADE
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL, is_pattern
 
 
@@ -21,41 +28,44 @@ def health(
         typer.Option(envvar="STREAMNB_MODEL", help="Models or patterns, as the worker takes them."),
     ] = [DEFAULT_MODEL],  # noqa: B006
     timeout: Timeout = 10.0,
+    credential_provider: CredentialProvider = None,
 ) -> None:
     """Exit with 0 if each model has a live worker that can learn and checkpoint."""
     healthy: dict[str, None] = {}
+    provider = load_provider(credential_provider)
     for name in split_at_commas(model):
-        troubles = _troubles(redis, name, timeout)
+        any_model = DEFAULT_MODEL if is_pattern(name) else name
+        with streamnb.Client(redis, any_model, timeout, credential_provider=provider) as client:
+            troubles = _troubles(client, name)
         if here:
             host = f"{socket.gethostname()}:"
             troubles = {each: troubles[each] for each in troubles if each.startswith(host)}
         for worker, each in troubles.items():
-            for trouble in each:
+            for trouble in each.values():
                 say(f"{name}: worker {worker}: {trouble}")
         if not troubles:
             nobody = "no worker on this host" if here else "no worker"
             raise NoWorker(f"{nobody} is alive for {name}; start one with `streamnb worker`")
-        untroubled = [worker for worker, each in troubles.items() if not each]
+        # One that waits for older workers is ready, or a rolling deploy would never stop those.
+        untroubled = [worker for worker, each in troubles.items() if each.keys() <= {UPGRADE}]
         if not untroubled:
             raise typer.Exit(1)
         healthy |= dict.fromkeys(untroubled)
     print(printable(listed(healthy)))
 
 
-def _troubles(url: str, name: str, timeout: float) -> dict[str, list[str]]:
-    """The live workers of a model or a pattern, each with its troubles."""
+def _troubles(client: "streamnb.Client", name: str) -> dict[str, dict[str, str]]:
+    """The live workers of a model or a pattern, each with its troubles by their causes."""
     from streamnb.client.conversation import Conversation
 
-    reports: dict[str, Any]
-    with streamnb.Client(url, DEFAULT_MODEL if is_pattern(name) else name, timeout) as client:
-        if not is_pattern(name):
-            reports = client.perform(Conversation.facts).workers
-            return {
-                worker: list(each.get("troubles", {}).values()) for worker, each in reports.items()
-            }
-        reports = client.perform(Conversation.roster)
-    return {
-        worker: [f"{model}: {trouble}" for model, trouble in each["troubles"].items()]
-        for worker, each in reports.items()
-        if name in each["models"]
-    }
+    if not is_pattern(name):
+        reports = client.perform(Conversation.facts).workers
+        return {worker: each.get("troubles", {}) for worker, each in reports.items()}
+    troubles = {}
+    for worker, report in client.perform(Conversation.roster).items():
+        if name in report["models"]:
+            texts = [f"{model}: {trouble}" for model, trouble in report["troubles"].items()]
+            troubles[worker] = {text: text for text in texts}
+            if report.get(UPGRADE):
+                troubles[worker][UPGRADE] = report[UPGRADE]
+    return troubles

@@ -41,6 +41,8 @@ def forget(client: Client, id: Id) -> None:
     if position:
         report(client, position, f"forgot {shown(id)}")
     elif not found:
+        if client.status()["brought_back"]:
+            _raise_if_brought_back(client, id)
         raise InvalidRow(
             f"{_unknown(id)}, so nothing was unlearned;"
             " if it was an event's id, give the row to `streamnb feed --unlearn`"
@@ -62,6 +64,15 @@ def lookup(client: Client, id: Id) -> None:
 
 def _unknown(id: str) -> str:
     return f"no prediction with the id {shown(id)} is remembered"
+
+
+def _raise_if_brought_back(client: Client, id: str) -> None:
+    """Only a worker knows that, and says it in a dead letter."""
+    from streamnb.fold.entries import label_message
+
+    for letter in client.dead_letters(20):
+        if letter["data"] == label_message(id, None).decode():
+            raise InvalidRow(f"{shown(id)}: {letter['reason']}")
 
 
 def _refuse_event(client: Client, id: str, why: str) -> None:

@@ -1,6 +1,5 @@
 """`streamnb model`, for what changes a served model as a whole."""
 
-import contextlib
 from collections.abc import Container
 from pathlib import Path
 from typing import Annotated
@@ -9,28 +8,41 @@ import typer
 
 import streamnb
 from streamnb.cli.label import report
-from streamnb.cli.options import Client, RedisUrl, Yes, with_client
+from streamnb.cli.options import (
+    Client,
+    CredentialProvider,
+    RedisUrl,
+    Yes,
+    load_provider,
+    with_client,
+)
 from streamnb.cli.terminal import confirm, console, group, listed, say, table
-from streamnb.errors import InvalidConfig
-from streamnb.model.values import shown
+from streamnb.errors import InvalidConfig, RedisRefused
+from streamnb.model.values import printable, shown
 from streamnb.wire.keys import DEFAULT_URL
 
 app = group("List, configure, relabel, reset and delete models.")
 
 
 @app.command("list")
-def list_(redis: RedisUrl = DEFAULT_URL) -> None:
+def list_(redis: RedisUrl = DEFAULT_URL, credential_provider: CredentialProvider = None) -> None:
     """List the models in Redis."""
     from streamnb.wire.catalog import model_names
 
     rows = []
-    for name in model_names(redis):
-        with contextlib.suppress(InvalidConfig), streamnb.Client(redis, name) as client:
-            status = client.status()
-            classes = len(status["class_counts"])
-            workers = len(status["workers"])
-            counts = status["learned"], classes, status["backlog"], workers
-            rows.append([name, *(f"{count:,}" for count in counts)])
+    provider = load_provider(credential_provider)
+    for name in model_names(redis, provider):
+        try:
+            with streamnb.Client(redis, name, credential_provider=provider) as client:
+                status = client.status()
+        except RedisRefused as error:  # As for a key of the wrong type.
+            say(printable(f"{name} cannot be read: {error}"))
+            rows.append([name, "?", "?", "?", "?"])
+            continue
+        classes = len(status["class_counts"])
+        workers = len(status["workers"])
+        counts = status["learned"], classes, status["backlog"], workers
+        rows.append([name, *(f"{count:,}" for count in counts)])
     if rows:
         console().print(table([["model", "learned", "classes", "backlog", "workers"], *rows]))
     else:
@@ -69,7 +81,8 @@ def relabel(
 ) -> None:
     """Rename, merge and retire classes. The old model goes to the history."""
     changes: list[tuple[str, str | None]] = [(label, None) for label in retire or ()]
-    known = client.status()["class_counts"]
+    status = client.status()
+    known = {*status["class_counts"], *status["former_names"]}
     changes += [_old_and_new(each, known) for each in renames or ()]
     names_one_twice = len(dict(changes)) < len(changes)
     if not changes or names_one_twice:

@@ -30,6 +30,14 @@ Timeout = Annotated[
         envvar="STREAMNB_TIMEOUT", metavar="SECONDS", help="How long to wait for Redis or a worker."
     ),
 ]
+CredentialProvider = Annotated[
+    str | None,
+    typer.Option(
+        envvar="STREAMNB_CREDENTIAL_PROVIDER",
+        metavar="MODULE:NAME",
+        help="A redis-py credential provider, for tokens that expire.",
+    ),
+]
 File = Annotated[
     str,
     typer.Argument(
@@ -46,6 +54,13 @@ ConfigFile = Annotated[
 def split_at_commas(values: list[str]) -> list[str]:
     """The names in an option that can be repeated, and can also list them with commas."""
     return [name for value in values for name in value.split(",")]
+
+
+def load_provider(name: str | None) -> Any:
+    """The credential provider that the option names, if it names one."""
+    from streamnb.wire.logins import provider_named
+
+    return provider_named(name) if name else None
 
 
 def _supplying(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -79,8 +94,10 @@ def _client(
         str, typer.Option(envvar="STREAMNB_MODEL", metavar="NAME", help="The model.")
     ] = DEFAULT_MODEL,
     timeout: Timeout = 10.0,
+    credential_provider: CredentialProvider = None,
 ) -> Client:
-    return streamnb.Client(redis, model, timeout)
+    provider = load_provider(credential_provider)
+    return streamnb.Client(redis, model, timeout, credential_provider=provider)
 
 
 def _reading(
@@ -152,7 +169,7 @@ def _kinds(options: list[str]) -> dict[str, Kind]:
 
 
 with_client = _supplying("client", _client)
-"""Gives a command --redis, --model and --timeout, and calls it with the `client` for them."""
+"""Gives a command --redis, --model and the like, and calls it with the `client` for them."""
 
 with_reading = _supplying("reading", _reading)
 """Gives a command the options for reading a file, and calls it with them as its `reading`."""

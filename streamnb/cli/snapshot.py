@@ -9,18 +9,27 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamnb.cli.label import report
-from streamnb.cli.options import AsJson, Client, with_client
-from streamnb.cli.terminal import clock_time, console, counted, group, print_json, say, table
+from streamnb.cli.options import AsJson, Client, Yes, with_client
+from streamnb.cli.terminal import (
+    clock_time,
+    confirm,
+    console,
+    counted,
+    group,
+    print_json,
+    say,
+    table,
+)
 from streamnb.errors import InvalidSnapshot
 from streamnb.evaluate.figures import percent
-from streamnb.model.values import Label, printable
+from streamnb.model.values import Label, printable, shown
 
 if TYPE_CHECKING:
     from streamnb.model.classifier import NaiveBayes
     from streamnb.model.describing import Description, Moments, Telling
 
 
-app = group("Save, inspect, restore and merge snapshots.")
+app = group("Save, inspect, restore, merge and delete snapshots.")
 
 Snapshot = Annotated[Path, typer.Argument(metavar="FILE")]
 
@@ -136,6 +145,24 @@ def restore(client: Client, source: Annotated[str, typer.Argument(metavar="FILE|
     except InvalidSnapshot as error:
         raise InvalidSnapshot(f"{source}: {error}") from None
     report(client, position, printable(f"restored {source}"))
+    brought_back = client.status()["brought_back"]
+    if brought_back:
+        say(f"it holds {counted(brought_back, 'row')} forgotten since; `streamnb status` says more")
+
+
+@app.command()
+@with_client
+def delete(
+    client: Client, ids: Annotated[list[str], typer.Argument(metavar="ID...")], yes: Yes = False
+) -> None:
+    """Remove snapshots from the history for good."""
+    unknown = set(ids) - {each["id"] for each in client.snapshots()}
+    if unknown:
+        raise InvalidSnapshot(
+            f"there is no snapshot {shown(min(unknown))}; `streamnb snapshot list` shows them"
+        )
+    confirm(f"Delete {counted(len(set(ids)), 'snapshot')} for good?", yes)
+    print(f"deleted {counted(sum(map(client.delete_snapshot, ids)), 'snapshot')}")
 
 
 @app.command()

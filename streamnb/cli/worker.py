@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamnb.cli.options import RedisUrl, split_at_commas
+from streamnb.cli.options import CredentialProvider, RedisUrl, load_provider, split_at_commas
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 
 
@@ -35,13 +35,14 @@ def worker(
     snapshot_seconds: Annotated[
         float, _env("SNAPSHOT_SECONDS", "Time between scheduled snapshots.")
     ] = 3600.0,
-    snapshot_keep: Annotated[int, _env("SNAPSHOT_KEEP", "How many snapshots to keep.")] = 5,
+    snapshot_keep: Annotated[int, _env("SNAPSHOT_KEEP", "Snapshots to keep of each kind.")] = 5,
     snapshot_dir: Annotated[
         Path | None, _env("SNAPSHOT_DIR", "Also copy scheduled snapshots here.")
     ] = None,
     max_models: Annotated[
         int, _env("MAX_MODELS", "The most models that patterns may add up to.")
     ] = 2000,
+    credential_provider: CredentialProvider = None,
     accept_loss: Annotated[
         bool, typer.Option("--accept-loss", help="Start empty if every checkpoint is damaged.")
     ] = False,
@@ -54,4 +55,5 @@ def worker(
 
     values = {name: given[name] for name in WorkerSettings.model_fields if name in given}
     values["config"] = ModelConfig.read(config) if config else None
+    values["credential_provider"] = load_provider(credential_provider)
     serve(redis, split_at_commas(model), WorkerSettings.checked(values))

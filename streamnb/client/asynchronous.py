@@ -1,10 +1,13 @@
 """The client for asyncio."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
-from streamnb.client import learning, managing
+from redis.credentials import CredentialProvider
+
+from streamnb.client import dead_letters, history, learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
 from streamnb.client.driver import Driver
 from streamnb.client.methods import present
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 MOST_CONNECTIONS = 64
+
+_INHERITED: list[object] = []
+"""A parent's connections. Freeing one would take it off the event loop that the parent shares."""
 
 
 def _method(
@@ -54,12 +60,14 @@ class AsyncClient:
     Parameters
     ----------
     url
-        A `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL. For a Cluster, name any
-        node. Nothing connects until the first call.
+        A `redis://`, `rediss://`, `valkey://`, `unix://` or `redis+sentinel://` URL. For a Cluster,
+        name any node. Nothing connects until the first call.
     model
         The model's name.
     timeout
         How long, in seconds, a call rides out a broken connection or waits for a reply.
+    credential_provider
+        One of redis-py's, for a token that expires. It is asked for each new connection.
 
     Raises
     ------
@@ -87,13 +95,19 @@ class AsyncClient:
     """
 
     def __init__(
-        self, url: str = DEFAULT_URL, model: str = DEFAULT_MODEL, timeout: float = 10.0
+        self,
+        url: str = DEFAULT_URL,
+        model: str = DEFAULT_MODEL,
+        timeout: float = 10.0,
+        *,
+        credential_provider: CredentialProvider | None = None,
     ) -> None:
         self.model = model
         self.timeout = timeout
-        self._target = Target(url, model, timeout)
+        self._target = Target(url, model, timeout, credential_provider)
         self._idle: list[_AsyncDriver] = []
         self._turns = asyncio.Semaphore(MOST_CONNECTIONS)
+        self._process = os.getpid()
 
     learn = _method(learning.learn)
     learn_many = _method(learning.learn_many)
@@ -105,16 +119,18 @@ class AsyncClient:
     forget = _method(learning.forget)
     lookup = _method(learning.lookup)
     status = _method(managing.status)
-    snapshot = _method(managing.snapshot)
-    snapshot_bytes = _method(managing.snapshot_bytes)
-    snapshots = _method(managing.snapshots)
+    snapshot = _method(history.snapshot)
+    snapshot_bytes = _method(history.snapshot_bytes)
+    snapshots = _method(history.snapshots)
+    delete_snapshot = _method(history.delete_snapshot)
     restore = _method(managing.restore)
     configure = _method(managing.configure)
     relabel = _method(managing.relabel)
     reset = _method(managing.reset)
     delete = _method(managing.delete)
-    dead_letters = _method(managing.dead_letters)
-    retry_dead = _method(managing.retry_dead)
+    retry_dead = _method(dead_letters.retry_dead)
+    delete_dead = _method(dead_letters.delete_dead)
+    dead_letters = _method(dead_letters.dead_letters)
 
     def mirror(self, max_lag: float | None = None) -> "Mirror":
         """Keep a copy of the model in this process, which follows the log. Use it in a `with`.
@@ -165,6 +181,8 @@ class AsyncClient:
         object
             What the operation returns.
         """
+        if self._process != os.getpid():
+            self._start_after_fork()
         async with self._turns:
             driver = self._idle.pop() if self._idle else _AsyncDriver(self._target)
             try:
@@ -174,8 +192,17 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Close the connections that are not in use. A later call opens a new one."""
+        if self._process != os.getpid():
+            self._start_after_fork()
         while self._idle:
             await self._idle.pop().link.close()
+
+    def _start_after_fork(self) -> None:
+        """A child must not speak as its parent, whose retries would then be taken for its own."""
+        _INHERITED.append(self._idle)
+        self._idle = []
+        self._turns = asyncio.Semaphore(MOST_CONNECTIONS)
+        self._process = os.getpid()
 
     async def __aenter__(self) -> Self:
         return self

@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
-from streamnb.client import learning, managing
+from redis.credentials import CredentialProvider
+
+from streamnb.client import dead_letters, history, learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
 from streamnb.client.driver import Driver
 from streamnb.client.methods import present
@@ -51,12 +53,14 @@ class Client:
     Parameters
     ----------
     url
-        A `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL. For a Cluster, name any
-        node. Nothing connects until the first call.
+        A `redis://`, `rediss://`, `valkey://`, `unix://` or `redis+sentinel://` URL. For a Cluster,
+        name any node. Nothing connects until the first call.
     model
         The model's name.
     timeout
         How long, in seconds, a call rides out a broken connection or waits for a reply.
+    credential_provider
+        One of redis-py's, for a token that expires. It is asked for each new connection.
 
     Raises
     ------
@@ -82,11 +86,16 @@ class Client:
     """
 
     def __init__(
-        self, url: str = DEFAULT_URL, model: str = DEFAULT_MODEL, timeout: float = 10.0
+        self,
+        url: str = DEFAULT_URL,
+        model: str = DEFAULT_MODEL,
+        timeout: float = 10.0,
+        *,
+        credential_provider: CredentialProvider | None = None,
     ) -> None:
         self.model = model
         self.timeout = timeout
-        self._target = Target(url, model, timeout)
+        self._target = Target(url, model, timeout, credential_provider)
         self._idle: list[_BlockingDriver] = []
         self._process = os.getpid()
 
@@ -100,16 +109,18 @@ class Client:
     forget = _method(learning.forget)
     lookup = _method(learning.lookup)
     status = _method(managing.status)
-    snapshot = _method(managing.snapshot)
-    snapshot_bytes = _method(managing.snapshot_bytes)
-    snapshots = _method(managing.snapshots)
+    snapshot = _method(history.snapshot)
+    snapshot_bytes = _method(history.snapshot_bytes)
+    snapshots = _method(history.snapshots)
+    delete_snapshot = _method(history.delete_snapshot)
     restore = _method(managing.restore)
     configure = _method(managing.configure)
     relabel = _method(managing.relabel)
     reset = _method(managing.reset)
     delete = _method(managing.delete)
-    dead_letters = _method(managing.dead_letters)
-    retry_dead = _method(managing.retry_dead)
+    retry_dead = _method(dead_letters.retry_dead)
+    delete_dead = _method(dead_letters.delete_dead)
+    dead_letters = _method(dead_letters.dead_letters)
 
     def mirror(self, max_lag: float | None = None) -> "Mirror":
         """Keep a copy of the model in this process, which follows the log. Use it in a `with`.

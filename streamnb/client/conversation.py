@@ -5,6 +5,7 @@ Its first parameter, `c`, is a `Conversation`. `driver.py` carries it out for bo
 step is safe to send twice, and is sent again when the connection breaks.
 """
 
+import fnmatch
 import itertools
 import secrets
 import time
@@ -54,12 +55,12 @@ class Special(list[Command]):
 class Target:
     """What all of a client's connections share."""
 
-    def __init__(self, url: str, model: str, timeout: float) -> None:
+    def __init__(self, url: str, model: str, timeout: float, credentials: Any = None) -> None:
         if not 0 < timeout <= 3600:
             raise InvalidConfig(
                 f"the timeout must be above 0 and at most 3600 seconds, not {timeout}"
             )
-        self.address = Address(url)
+        self.address = Address(url, credentials)
         self.keys = Keys(model)
         self.timeout = timeout
         self.patience = timeout + BLOCK_SECONDS
@@ -108,6 +109,12 @@ class Conversation:
         """The reports of the live workers of many models."""
         replies = yield Special([script("facts", ROSTER)], ROSTER, is_optional=True)
         return RedisFacts(replies[0]).workers if replies else {}
+
+    def is_on_roster(self) -> Steps[bool]:
+        """Whether a live worker of many models serves this one, or will once it exists."""
+        reports = yield from self.roster()
+        served = (name for report in reports.values() for name in report["models"])
+        return any(fnmatch.fnmatchcase(self.keys.model, name) for name in served)
 
     def _with_roster(self, reply: list[Any]) -> Steps[RedisFacts]:
         facts = RedisFacts(reply)

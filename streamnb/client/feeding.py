@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -16,8 +17,9 @@ from streamnb.files.chunk import Chunk
 from streamnb.files.dataset import Dataset
 from streamnb.files.reading import Known
 from streamnb.model.values import Kind, shown
-from streamnb.wire.batches import FeedProgress, event_parts
+from streamnb.wire.batches import event_parts
 from streamnb.wire.encoding import encode, paired
+from streamnb.wire.feeds import FeedProgress, Stretch
 
 Opener = Callable[[Known], Dataset]
 
@@ -92,8 +94,10 @@ class _Attempt:
         """Named by its first row, so that a copy, or the same file grown, is recognised."""
         self.stored = ""
         """Redis's record of the file's progress, as this attempt last saw or left it."""
-        self.earlier = FeedProgress()
-        """How far earlier feeds came."""
+        self.record = FeedProgress()
+        """The same, read. With `again` it starts empty."""
+        self.digests: dict[int, str] = {}
+        """What the digest must be after so many rows, where rows that are not sent again end."""
         self.rows_read = 0
         self.digest = hashlib.sha256()
         self.ends = Ends()
@@ -105,42 +109,60 @@ class _Attempt:
                 yield from self._look_up(chunk, again)
             if self.file:
                 self.ends.note(chunk)
-            unsent = self._past_fed_rows(chunk)
-            if not len(unsent.rows):
-                continue
-            if not self.unlearn:
-                yield from self._declare()
-            yield from self._send(unsent)
-            yield from self._keep_ends()
-        if self.rows_read < self.earlier.rows:
+            for part in self._cut_by_record(chunk):
+                yield from self._send_what_is_new(part)
+        if self.rows_read < max(self.digests, default=0):
             raise self._differs()
+        self.fed.skipped = max(self.rows_read - self.fed.sent, 0)
 
     def _look_up(self, chunk: Chunk, again: bool) -> Steps[None]:
-        """Name the file by its first chunk, and find out how much of it was fed before."""
+        """Name the file by its first chunk, and find out what became of its rows before."""
         first_row = chunk.cut(0, 1)
         names = list(first_row.raw.column_names)
-        if self.unlearn:  # Taking a file back has a progress of its own.
-            names.append("to unlearn")
-        identity = encode([names, self.dataset.label_column]) + first_row.content()
-        self.file = hashlib.sha256(identity).hexdigest()[:32]
-
-        stored = yield from self.c.call(("HGET", self.feeds_key, self.file))
-        self.stored = (stored or b"").decode()
-        self.earlier = FeedProgress.parse(stored)
+        yield from self._read_record(names, first_row)
+        if self.unlearn and self.record.has(is_taken_back=False) and not self._is_fed_file():
+            # Some of a fed file's rows, among them its first, are a file of their own.
+            yield from self._read_record([*names, "to unlearn"], first_row)
         if again:
             facts = yield from self.c.facts()
-            self.earlier = FeedProgress(run=max(self.earlier.run + 1, facts.now))
-        self.fed.skipped = max(self.earlier.rows - self.fed.sent, 0)
+            self.record = FeedProgress(run=max(self.record.run + 1, facts.now))
+        if self.unlearn:
+            self.record = self.record.without_unfed_rows()
+        self.digests = _digests(self.record, self.unlearn)
 
         same_columns = f"ends {hashlib.sha256(encode(names)).hexdigest()[:16]} "
         self.ends_name = same_columns + self.file
-        if not stored and not again:
+        if not self.record.has(self.unlearn) and not again:
             yield from self._refuse_overlap(same_columns.encode())
 
+    def _read_record(self, names: list[str], first_row: Chunk) -> Steps[None]:
+        identity = encode([names, self.dataset.label_column]) + first_row.content()
+        self.file = hashlib.sha256(identity).hexdigest()[:32]
+        stored = yield from self.c.call(("HGET", self.feeds_key, self.file))
+        self.stored = (stored or b"").decode()
+        self.record = FeedProgress.parse(stored)
+
+    def _is_fed_file(self) -> bool:
+        """Whether the file starts with all of the rows that its record says are learned."""
+        rows_left, expected = max(_digests(self.record, is_taken_back=False).items())
+        digest = hashlib.sha256()
+        with self.reopen() as dataset:
+            for chunk in dataset:
+                digest.update(chunk.cut(0, rows_left).content())
+                rows_left -= len(chunk.rows)
+                if rows_left <= 0:
+                    break
+        return digest.hexdigest()[:32] == expected
+
     def _refuse_overlap(self, prefix: bytes) -> Steps[None]:
-        """Compare a new file with the ends of those that were fed with the same columns."""
-        records = yield from self.c.call(("HGETALL", self.feeds_key))
-        ends = [end for name, end in paired(records).items() if name.startswith(prefix)]
+        """Compare the file with the ends of others, of the same columns, that went the same way."""
+        records = paired((yield from self.c.call(("HGETALL", self.feeds_key))))
+        ends = []
+        for name, end in records.items():
+            if name.startswith(prefix):
+                file, _ = name.removeprefix(prefix).split()
+                if FeedProgress.parse(records.get(file)).has(self.unlearn):
+                    ends.append(end)
         if ends:
             with self.reopen() as dataset:
                 refuse_overlap(dataset, ends)
@@ -151,25 +173,38 @@ class _Attempt:
             last = f"{self.ends_name} last", self.ends.last
             yield from self.c.call(("HSET", self.feeds_key, *first, *last))
 
-    def _advance(self, chunk: Chunk) -> FeedProgress:
-        """Count these rows as read, and give the progress up to their end."""
+    def _advance(self, chunk: Chunk) -> Stretch:
+        """Count these rows as read, and give the stretch up to their end."""
         self.rows_read += len(chunk.rows)
         if self.file:
             self.digest.update(chunk.content())
-        return FeedProgress(self.earlier.run, self.rows_read, self.digest.hexdigest()[:32])
+        return Stretch(self.rows_read, self.digest.hexdigest()[:32], self.unlearn)
 
-    def _past_fed_rows(self, chunk: Chunk) -> Chunk:
-        """The chunk without the rows that were fed before, which must not have changed."""
-        to_skip = max(self.earlier.rows - self.rows_read, 0)
-        if to_skip:
-            reached = self._advance(chunk.cut(0, to_skip))
-            if reached.rows == self.earlier.rows and reached != self.earlier:
-                raise self._differs()
-        return chunk.cut(to_skip)
+    def _cut_by_record(self, chunk: Chunk) -> list[Chunk]:
+        """The chunk in parts, each of which is wholly to be sent or wholly to be skipped."""
+        edges = {self.rows_read, self.rows_read + len(chunk.rows)}
+        for done, _ in self.record.stretches(self.unlearn):
+            edges |= {each for each in (done.start, done.stop) if min(edges) < each < max(edges)}
+        cuts = sorted(each - self.rows_read for each in edges)
+        return [chunk.cut(start, stop) for start, stop in itertools.pairwise(cuts)]
+
+    def _send_what_is_new(self, part: Chunk) -> Steps[None]:
+        """Send the rows, unless an earlier feed has. Then they must not have changed."""
+        rows = range(self.rows_read, self.rows_read + len(part.rows))
+        if self.record.to_do(rows, self.unlearn):
+            if not self.unlearn:
+                yield from self._declare()
+            yield from self._send(part)
+            yield from self._keep_ends()
+            return
+        reached = self._advance(part)
+        if self.digests.get(reached.end, reached.digest) != reached.digest:
+            raise self._differs()
 
     def _differs(self) -> InvalidFile:
+        done = "taken back" if self.unlearn else "fed"
         return InvalidFile(
-            f"{self.dataset.name} starts like a file whose {self.earlier.rows:,} rows were fed"
+            f"{self.dataset.name} starts like a file whose {max(self.digests):,} rows were {done}"
             " before, but differs within them; --again sends all its rows, shared ones too"
         )
 
@@ -201,7 +236,8 @@ class _Attempt:
         start = 0
         parts = event_parts(chunk.rows, chunk.labels, chunk.weights, chunk.ids, self.unlearn)
         for kind, data, rows in parts:
-            reached = str(self._advance(chunk.cut(start, start + rows)))
+            self.record = self.record.reaching(self._advance(chunk.cut(start, start + rows)))
+            reached = str(self.record)
             position, _ = yield from append_batch(
                 self.c, kind, data, self.file, self.stored, reached
             )
@@ -210,6 +246,16 @@ class _Attempt:
             self.stored = reached
             self.fed.sent += rows
             start += rows
+
+
+def _digests(record: FeedProgress, is_taken_back: bool) -> dict[int, str]:
+    """The digests that a file must have for a feed to skip its rows in that state.
+
+    Of those taken back only the latest are checked, as a file may have been edited in between.
+    """
+    if is_taken_back:
+        return {record.rows: record.digest} if record.is_taken_back else {}
+    return {rows.stop: digest for rows, digest in record.stretches(is_taken_back=False)}
 
 
 def wait_for_end(c: Conversation, grace: float) -> Steps[None]:

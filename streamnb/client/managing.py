@@ -1,6 +1,5 @@
-"""Operations that inspect, save and change a served model."""
+"""Operations that inspect and change a served model."""
 
-import contextlib
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -9,21 +8,20 @@ from typing import TYPE_CHECKING, Any, cast
 
 from streamnb.client.conversation import Conversation, Steps
 from streamnb.client.learning import wait
-from streamnb.client.reports import DeadLetter, SnapshotReport, Status
+from streamnb.client.reports import Status
 from streamnb.errors import InvalidConfig, InvalidSnapshot, NoWorker, RequestFailed
 from streamnb.fold.counters import COUNTERS
-from streamnb.model.values import shown
 from streamnb.wire import parts
-from streamnb.wire.encoding import encode, paired
+from streamnb.wire.encoding import encode
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import KEY_NAMES, START, position_of
-from streamnb.wire.scripts import portions
 
 if TYPE_CHECKING:
     from streamnb.config import ModelConfig
     from streamnb.model.classifier import NaiveBayes
 
 _COUNTS = ("learned", *COUNTERS)
+_RESTART_SECONDS = 2
 
 
 def _nothing_yet() -> dict[str, Any]:
@@ -33,6 +31,8 @@ def _nothing_yet() -> dict[str, Any]:
         "consumed": 0,
         "model_bytes": 0,
         "class_counts": {},
+        "former_names": {},
+        "brought_back": 0,
         "features": {},
         "overflow": {},
         "left_out": {},
@@ -53,7 +53,7 @@ def _summary(c: Conversation) -> Steps[dict[str, Any]]:
         for after, patience in ((facts.last, 0.5), (None, 1.0)):
             try:
                 summary: dict[str, Any] = yield from c.ask("status", after, patience)
-                return summary
+                return _nothing_yet() | summary  # An older worker's lacks some fields.
             except RequestFailed:
                 continue  # It has a backlog, so take what it has.
             except NoWorker:
@@ -121,114 +121,18 @@ def status(c: Conversation) -> Steps[Status]:
     return cast(Status, report)
 
 
-def snapshot_bytes(c: Conversation, id: str | None = None) -> Steps[bytes]:
-    """Fetch the served model, or an earlier one, without loading it.
-
-    Parameters
-    ----------
-    id
-        One of the ids that `snapshots` lists. By default, the live model with all that was sent.
-
-    Returns
-    -------
-    bytes
-        The contents of a file that `NaiveBayes.load` opens.
-
-    Raises
-    ------
-    InvalidSnapshot
-        If there is no snapshot of that id, or it is damaged.
-    NoWorker
-        If the newest checkpoint lacks something that was sent, and no worker makes another.
-    """
-    if id is not None:
-        data = yield from parts.fetch(c.keys, ("HGET", c.keys.key("snapshots"), id))
-        if data is None:
-            raise InvalidSnapshot(
-                f"there is no snapshot {shown(id)}; `streamnb snapshot list` shows them"
-            )
-        return bytes(data)
-    facts = yield from c.facts()
-    is_checkpoint_current = facts.origin and not facts.following
-    if is_checkpoint_current:
-        with contextlib.suppress(InvalidSnapshot):
-            return (yield from _checkpoint(c))
-    yield from wait(c, facts.last)
-    yield from c.ask("checkpoint", facts.last, timeout=max(c.timeout, 60))
-    return (yield from _checkpoint(c))
-
-
-def _checkpoint(c: Conversation) -> Steps[bytes]:
-    """The newest checkpoint. If it is damaged, tell the workers, who then write another."""
-    from streamnb.model.container import unpack
-
-    stored = yield from parts.fetch(c.keys, ("GET", c.keys.key("snapshot")))
-    data = bytes(stored or b"")
-    try:
-        unpack(data)
-    except InvalidSnapshot:
-        yield from c.run("damaged")
-        raise
-    return data
-
-
-def snapshot(c: Conversation, id: str | None = None) -> Steps["NaiveBayes"]:
-    """Fetch the served model, or an earlier one, as a model in this process.
-
-    Parameters
-    ----------
-    id
-        One of the ids that `snapshots` lists. By default, the live model with all that was sent.
-
-    Returns
-    -------
-    NaiveBayes
-        A copy, which does not follow the log.
-
-    Raises
-    ------
-    InvalidSnapshot
-        If there is no snapshot of that id, or it is damaged.
-    NoWorker
-        If the newest checkpoint lacks something that was sent, and no worker makes another.
-    """
-    from streamnb.model.classifier import NaiveBayes
-
-    data = yield from snapshot_bytes(c, id)
-    return NaiveBayes.from_bytes(data)
-
-
-def snapshots(c: Conversation) -> Steps[list[SnapshotReport]]:
-    """List the earlier models that Redis keeps.
-
-    Returns
-    -------
-    list of SnapshotReport
-        Newest first, each a dict of `id`, `time`, `reason`, `learned` and `bytes`.
-    """
-    history = yield from c.call(("ZREVRANGE", c.keys.key("history"), 0, -1, "WITHSCORES"))
-    times = paired(history)
-    if not times:
-        return []
-    fields = [id + b":about" for id in times]
-    descriptions = yield from c.call(("HMGET", c.keys.key("snapshots"), *fields))
-    reports = []
-    for (id, milliseconds), description in zip(times.items(), descriptions, strict=True):
-        if description:  # Or it was dropped between the two reads.
-            report = {"id": id.decode(), "time": float(milliseconds) / 1000}
-            reports.append(cast(SnapshotReport, report | json.loads(description)))
-    return reports
-
-
 def change(c: Conversation, field: str, value: bytes, *more: str) -> Steps[str]:
     """Append a change. If a worker is alive, wait for it, and raise if it is refused."""
     entry_id = yield from c.run("change", field, value, *c.stamp(), *more)
     position: str = entry_id.decode()
     facts = yield from c.facts()
-    if not facts.workers:
-        return position
+    patience = None
+    if not facts.workers and not (yield from c.is_on_roster()):
+        if facts.origin or not facts.deleted:
+            return position
+        patience = _RESTART_SECONDS  # Its worker, if it has one, shows no life until it is needed.
     try:
-        yield from wait(c, position)
+        yield from wait(c, position, patience)
     except NoWorker:
         return position
     summary = yield from c.ask("status", position)
@@ -307,6 +211,8 @@ def relabel(c: Conversation, changes: Mapping[Any, Any]) -> Steps[str]:
     ----------
     changes
         Each old label's new one. Classes that get the same label merge, and None retires a class.
+        Labels that still come under an old name follow the change. To let such a name be a class
+        again, give it as its own new label.
 
     Returns
     -------
@@ -344,77 +250,3 @@ def delete(c: Conversation) -> Steps[bool]:
     """
     removed = yield from c.run("delete", *KEY_NAMES, more_keys=KEY_NAMES)
     return bool(removed)
-
-
-def dead_letters(c: Conversation, limit: int = 100) -> Steps[list[DeadLetter]]:
-    """Read the entries that workers refused.
-
-    Parameters
-    ----------
-    limit
-        The most entries to give.
-
-    Returns
-    -------
-    list of DeadLetter
-        Newest first, each a dict of `id`, `source`, `reason`, `kind` and `data`.
-    """
-    entries = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", limit))
-    return [_dead_letter(id, fields) for id, fields in entries]
-
-
-def _dead_letter(id: bytes, fields: list[bytes]) -> DeadLetter:
-    kind, data, _, reason, _, source = fields
-    if kind == b"arrow":
-        data = f"({len(data):,} bytes)".encode()
-    return {
-        "id": id.decode(),
-        "source": source.decode(errors="replace"),
-        "reason": reason.decode(errors="replace"),
-        "kind": kind.decode(errors="replace"),
-        "data": data.decode(errors="replace"),
-    }
-
-
-def retry_dead(c: Conversation, ids: Iterable[str] | None = None) -> Steps[int]:
-    """Send dead letters through again, as after a change of settings that lets them in.
-
-    Parameters
-    ----------
-    ids
-        The ids that `dead_letters` gave. By default, all.
-
-    Returns
-    -------
-    int
-        How many were sent. Those that are refused again become new dead letters.
-
-    Raises
-    ------
-    InvalidRow
-        If one of the ids is not a log position.
-    """
-    if ids is None:
-        return (yield from _retry_all(c))
-    checked = [f"{milliseconds}-{sequence}" for milliseconds, sequence in map(position_of, ids)]
-    moved = 0
-    for some in portions([id] for id in checked):
-        moved += yield from c.run("retry", *some)
-    return moved
-
-
-def _retry_all(c: Conversation) -> Steps[int]:
-    """Only up to the present end, as letters that fail again come back."""
-    newest = yield from c.call(("XREVRANGE", c.keys.dead, "+", "-", "COUNT", 1))
-    if not newest:
-        return 0
-    end, _ = newest[0]
-    start = b"-"
-    moved = 0
-    while True:
-        page = yield from c.call(("XRANGE", c.keys.dead, start, end, "COUNT", 200))
-        if not page:
-            return moved
-        ids = [id for id, _ in page]
-        moved += yield from c.run("retry", *ids)
-        start = b"(" + ids[-1]

@@ -27,7 +27,7 @@ from streamnb.wire.url import NotReady
 _BLOCK_MILLISECONDS = 100
 _RETRY_SECONDS = 0.2
 _ENTRIES_PER_TURN = 32  # A prediction waits for at most this many.
-_FORKS = threading.Lock()
+_FORKS: dict[int, threading.Lock] = {}  # By process, as a fork may copy a lock that is held.
 
 
 class Mirror:
@@ -107,6 +107,7 @@ class Mirror:
         RequestFailed, Stale, NoWorker
             As `predict` does.
         """
+        self._notice_fork()
         with self._lock:
             return self._ready(None).progress.position
 
@@ -119,6 +120,9 @@ class Mirror:
         float
             Seconds. Up to 0.1 is as fresh as can be.
         """
+        if self._notice_fork():
+            with self._lock:
+                self._changed.wait_for(lambda: self._state or self._is_closed, self._target.timeout)
         return time.monotonic() - self._fresh_at
 
     def predict(
@@ -155,8 +159,8 @@ class Mirror:
         NoWorker
             If the model was deleted, and no worker has created it again in time.
         """
-        if self._process != os.getpid():
-            self._start_after_fork()
+        if self._process != os.getpid():  # Spelled out, to save a call.
+            self._notice_fork()
         with self._lock:
             state = self._state
             if state is None or after is not None or self._max_lag is not None:
@@ -193,8 +197,7 @@ class Mirror:
         RequestFailed, Stale, NoWorker
             As `predict` does.
         """
-        if self._process != os.getpid():
-            self._start_after_fork()
+        self._notice_fork()
         answers = Answers()
         with self._lock:
             answers.add_reply(answers_reply(self._ready(after), X))
@@ -206,6 +209,7 @@ class Mirror:
         After this, predictions raise `RequestFailed`. Closing again does nothing.
         """
         self._is_closed = True
+        self._notice_fork()
         self._thread.join(1)
         with self._lock:
             self._state = None
@@ -218,18 +222,25 @@ class Mirror:
 
     def _start(self) -> None:
         self._lock = threading.Lock()
-        self._process = os.getpid()
         self._changed = threading.Condition(self._lock)
         self._thread = threading.Thread(target=self._run, name="streamnb mirror", daemon=True)
         self._thread.start()
+        self._process = os.getpid()  # Last, as other threads then use the rest.
 
-    def _start_after_fork(self) -> None:
-        """The child has no thread, and its state may be half way through an entry."""
-        with _FORKS:
-            if self._process != os.getpid():
+    def _notice_fork(self) -> bool:
+        """Start afresh in a forked child, and give whether that was needed.
+
+        It has no thread, its lock may be held, and its state may be half way through an entry.
+        """
+        process = os.getpid()
+        if self._process == process:
+            return False
+        with _FORKS.setdefault(process, threading.Lock()):
+            if self._process != process:
                 self._state = None
                 self._fresh_at = -math.inf
                 self._start()
+        return True
 
     def _await_first_state(self) -> None:
         """However long loading takes, but no longer than the timeout for Redis or for a model."""

@@ -32,7 +32,7 @@ class ExplanationReport(TypedDict):
 
 
 class ClassMetrics(TypedDict):
-    """How well one class was answered. Only the overall metrics have the last two."""
+    """How well one class was answered."""
 
     precision: float | None
     recall: float | None
@@ -40,8 +40,8 @@ class ClassMetrics(TypedDict):
     """Rows that had this label."""
     answers: int
     """Rows that got this answer."""
-    roc_auc: NotRequired[float | None]
-    average_precision: NotRequired[float | None]
+    roc_auc: float | None
+    average_precision: float | None
 
 
 class CalibrationBin(TypedDict):
@@ -124,6 +124,7 @@ class InputFigures(TypedDict):
     unseen: float | None
     learned_unseen: float | None
     shift: float | None
+    outside: float | None
 
 
 class InputWarning(TypedDict):
@@ -155,6 +156,8 @@ class WorkerReport(TypedDict):
     answered_per_second: float
     troubles: dict[str, str]
     """Why it cannot learn or store, if so."""
+    format: NotRequired[int]
+    """That of the checkpoints which it writes. Releases up to 0.2.0 do not say."""
     on_roster: NotRequired[bool]
     """Present for a worker of many models."""
 
@@ -181,6 +184,10 @@ class Status(TypedDict):
     unlearned: int
     position: str
     class_counts: dict[str, float]
+    former_names: dict[str, Label | None]
+    """What a label under a class's former name is learned as, or None if it was retired."""
+    brought_back: int
+    """Forgotten rows that a restore has brought back."""
     features: dict[str, Kind]
     overflow: dict[str, int]
     """By feature, how many values a limit has kept out."""

@@ -5,7 +5,6 @@ import csv
 import io
 import itertools
 import json
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -62,6 +61,12 @@ class JsonLines:
 
     def _regular_rows(self, block: bytes) -> pa.Table | None:
         """A row for each line, parsed by Arrow. None if any line is not as expected."""
+        text = np.frombuffer(block, np.uint8)
+        line_ends = np.flatnonzero(text == ord("\n"))
+        first_bytes = text[np.append(0, line_ends[:-1] + 1)]
+        # Arrow takes `null` for a row, and its release 21 crashes on one that starts a block.
+        if (first_bytes != ord("{")).any():
+            return None
         try:
             table = pa.json.read_json(
                 pa.py_buffer(block),
@@ -71,10 +76,7 @@ class JsonLines:
             table.validate(full=True)
         except pa.ArrowException:
             return None
-        lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        if len(table) != lines or block.startswith(BOM_UTF8):
-            return None
-        return table
+        return table if len(table) == len(line_ends) else None
 
     def chunks(self) -> Iterator[Raw]:
         """The rows: as objects, or as tables once `expect` has been told their shape."""

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from streamnb.errors import InvalidRow
 from streamnb.fold import changes, counters, entries, late_labels
 from streamnb.fold.events import learn_event, learn_lines, learn_table
+from streamnb.fold.forgotten import BROUGHT_BACK
+from streamnb.fold.ids import key_of
 from streamnb.fold.progress import put_bounded
 from streamnb.fold.rejecting import reject, reject_entry
 from streamnb.fold.state import FoldState
@@ -21,25 +23,24 @@ def fold(state: FoldState, log: Sequence[Entry]) -> None:
 
     If this raises, the state is part of the way through an entry and must be thrown away.
     """
-    progress = state.progress
-    passed = 0  # How many of the entries `progress` has moved past. It moves in bulk, for speed.
+    passed = 0  # How many of the entries the progress has moved past. It moves in bulk, for speed.
     for index, (position, flat) in enumerate(log):
         try:
             is_lone_event = len(flat) == 2 and flat[0] == b"json"
             if is_lone_event:  # The commonest entry needs no dict of its fields.
-                progress.size += len(flat[1])
+                state.progress.size += len(flat[1])
                 learn_event(state, position, flat[1])
             else:
-                progress.advance(log[passed:index])  # A change may archive the state as it is.
+                state.progress.advance(log[passed:index])  # A change may archive the state.
                 passed = index
-                progress.size += sum(map(len, flat))
+                state.progress.size += sum(map(len, flat))
                 _apply_fields(state, position, paired(flat))
         except MemoryError:
             raise  # Another replica may have the memory, and the two must not part ways.
         except Exception as error:
             reject_entry(state, position, paired(flat), error)
     state.trainer.catch_up()
-    progress.advance(log[passed:])
+    state.progress.advance(log[passed:])
 
 
 def _apply_fields(state: FoldState, position: bytes, fields: Fields) -> None:
@@ -70,6 +71,9 @@ def _apply(state: FoldState, position: bytes, entry: entries.LogEntry) -> None:
                 state.progress.counts[counter] += 1
             except InvalidRow as error:
                 reject(state, position, b"label", entries.label_message(id, label), str(error))
+        case entries.ForgetUnknown(id):
+            if key_of(id) in state.progress.brought_back:
+                reject(state, position, b"label", entries.label_message(id, None), BROUGHT_BACK)
         case entries.RefusedLabel(reason, message):
             reject(state, position, b"label", message, reason)
         case entries.LostEntries(after, lost):

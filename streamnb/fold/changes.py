@@ -1,48 +1,93 @@
-"""Entries that change what the model is: its settings, kinds or classes, a reset and a restore."""
+"""Entries that change what the model is: its settings, kinds or classes, a reset and a restore.
+
+A change is whole or refused. It works on a draft of the state, which takes the state's place only
+once nothing more can fail. The draft shares the model, the metrics and the ids with the state, so a
+change puts new ones in their place and never alters them.
+"""
+
+import copy
+import dataclasses
+from typing import TypeVar
+
+import msgspec
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidConfig
+from streamnb.fold import forgotten, former_names
 from streamnb.fold.entries import Change, Configure, Declare, Relabel, Reset, Restore
 from streamnb.fold.ids import IdWindow
+from streamnb.fold.provenance import Provenance
 from streamnb.fold.state import FoldState
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.ledger import Relabelled, notes_on_options
 from streamnb.model.options import Options, Renames
 from streamnb.model.values import Kind, Label, name_of, shown
 from streamnb.wire.keys import Position, position_of
 
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
+
 
 def apply(state: FoldState, position: bytes, change: Change) -> None:
-    """Carry out a change. If it is refused, this raises and the model stays as it was."""
+    """Carry out a change. If it is refused, this raises and the state stays as it was."""
     state.trainer.catch_up()
     here = position_of(position)
+    draft = dataclasses.replace(
+        state,
+        progress=_copied(state.progress),
+        provenance=_copied(state.provenance),
+        trainer=copy.copy(state.trainer),
+    )
+    reason = _change(draft, here, change)
+    _note_former_names(draft, here)
+    if reason and state.model.learned:  # So that the change can be undone.
+        state.archives.append(state.archived(reason))
+    vars(state).update(vars(draft))
+
+
+def _copied(value: _Struct) -> _Struct:
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(value), type=type(value))
+
+
+def _change(draft: FoldState, here: Position, change: Change) -> str | None:
+    """Gives the reason for which the old model goes to the history, if it does."""
     match change:
         case Configure(config, may_drop):
-            _configure(state, here, config, may_drop)
+            alters_answers = _configure(draft, here, config, may_drop)
+            return "before configure" if alters_answers else None
         case Declare(kinds, decimal_comma):
-            _declare(state, here, kinds)
-            state.provenance.decimal_comma |= decimal_comma
+            _declare(draft, here, kinds)
+            draft.provenance.decimal_comma |= decimal_comma
+            return None
         case Relabel(renames):
-            _relabel(state, here, renames)
+            _relabel(draft, here, renames)
+            return "before relabel"
         case Reset():
-            _archive(state, "before reset")
-            state.start_afresh(here)
+            draft.start_afresh(here)
+            return "before reset"
         case Restore(snapshot):
-            _restore(state, here, NaiveBayes.from_bytes(snapshot))
+            _restore(draft, here, NaiveBayes.from_bytes(snapshot))
+            return "before restore"
 
 
-def _archive(state: FoldState, reason: str) -> None:
-    """Queue the present model for the history, so that the change can be undone."""
-    if state.model.learned:
-        state.archives.append(state.archived(reason))
+def _note_former_names(draft: FoldState, here: Position) -> None:
+    """Drop those that a class has again, and record which are in force from here on."""
+    taken = [*serving.class_names(draft.model), *draft.config.allowed_labels]
+    former = former_names.without(draft.provenance.former_names, taken)
+    draft.provenance.former_names = former
+    if former != draft.progress.former_names_at(here):
+        draft.progress.former_names.append((here, former))
 
 
 def _switch_options(
-    state: FoldState, here: Position, options: Options, may_drop: list[str]
-) -> None:
-    """Go on under other options, which may drop the statistics of only the features named."""
-    old = state.model.options
-    learned = state.model.summary().learned_kinds
+    draft: FoldState, here: Position, options: Options, may_drop: list[str]
+) -> bool:
+    """Go on under other options, and give whether that alters answers.
+
+    They may drop the statistics of only the features named.
+    """
+    old = draft.model.options
+    learned = draft.model.summary().learned_kinds
     dropped = options.would_drop(learned, old.text_model)
     unasked = [name for name in dropped if name not in may_drop]
     if unasked:
@@ -50,59 +95,52 @@ def _switch_options(
             f"this would drop what was learned about feature {shown(unasked[0])};"
             " `streamnb model configure` asks before it does that"
         )
-    model = state.model.reconfigured(options)
-    if dropped or not options.answers_alike(old):
-        _archive(state, "before configure")
-    no_longer_ignored = [
-        name
-        for name in (*old.features, *options.features)
-        if old.declared_kind(name) == "ignore"
-        and options.declared_kind(name) != "ignore"
-        and name not in learned
-    ]
-    # A correction must not subtract an earlier row from statistics that begin here.
-    state.provenance.feature_since.update(dict.fromkeys(dropped + no_longer_ignored, here))
-    if options.half_life != old.half_life:
-        state.provenance.change_half_life(here, had_one=bool(old.half_life))
-    state.trainer.switch_to(model)
+    draft.trainer.switch_to(draft.model.reconfigured(options))
+    draft.provenance.follow_all(notes_on_options(old, options, learned), here)
+    return bool(dropped) or not options.answers_alike(old)
 
 
-def _configure(state: FoldState, here: Position, config: ModelConfig, may_drop: list[str]) -> None:
+def _configure(draft: FoldState, here: Position, config: ModelConfig, may_drop: list[str]) -> bool:
     """Take new settings. Kinds that fed files declared stay, unless these name them."""
-    declared = state.model.options.features.items()
-    from_files = {name: kind for name, kind in declared if name not in state.config.features}
-    options = Options.checked(config.for_model() | {"features": from_files | config.features})
-    _switch_options(state, here, options, may_drop)
-    if config.limits.id_window != state.config.limits.id_window:
-        state.trainer.ids = IdWindow(config.limits.id_window, state.trainer.ids.oldest_first())
-    state.config = config
+    features = draft.kinds_from_files | config.features
+    options = Options.checked(config.for_model() | {"features": features})
+    alters_answers = _switch_options(draft, here, options, may_drop)
+    if config.limits.id_window != draft.config.limits.id_window:
+        draft.trainer.ids = IdWindow(config.limits.id_window, draft.trainer.ids.oldest_first())
+    draft.config = config
+    return alters_answers
 
 
-def _declare(state: FoldState, here: Position, kinds: dict[str, Kind]) -> None:
+def _declare(draft: FoldState, here: Position, kinds: dict[str, Kind]) -> None:
     """Fix the kinds of a file's columns, which must agree with those that the model has."""
-    options = state.model.options
-    known = state.model.kinds
+    options = draft.model.options
+    known = draft.model.kinds
     for name, kind in kinds.items():
         if known.get(name, kind) != kind:
             raise InvalidConfig(f"feature {shown(name)} is {known[name]} in the model, not {kind}")
     if not kinds.keys() <= options.features.keys():
-        _switch_options(state, here, options.declaring(kinds), [])
+        _switch_options(draft, here, options.declaring(kinds), [])
 
 
-def _relabel(state: FoldState, here: Position, renames: Renames) -> None:
-    """Rename, merge or retire classes: in the model, its settings and its metrics."""
-    config = state.config.relabelled(renames)
-    model = state.model.reconfigured(state.model.options).relabel(renames)
-    _archive(state, "before relabel")
-    old_default = state.config.default_name
+def _relabel(draft: FoldState, here: Position, renames: Renames) -> None:
+    """Rename, merge or retire classes: in the model, its settings and its metrics.
+
+    For a former name, this only changes what the name stands for.
+    """
+    former = draft.provenance.former_names
+    of_classes = {
+        old: new for old, new in renames.items() if former_names.key_of(old) not in former
+    }
+    config = draft.config.relabelled(of_classes)
+    old_default = draft.config.default_name
     new_default = config.default_name
     if old_default and new_default and old_default != new_default:
-        state.progress.default_names += [old_default, new_default]
-    state.config = config
-    state.trainer.switch_to(model)
-    state.trainer.metrics.relabel(renames)
-    state.provenance.relabels.append((here, renames))
-    state.progress.relabels.append((here, renames))
+        draft.progress.default_names += [old_default, new_default]
+    draft.config = config
+    draft.trainer.switch_to(draft.model.reconfigured(draft.model.options).relabel(of_classes))
+    draft.trainer.metrics = draft.trainer.metrics.relabelled(of_classes)
+    draft.progress.relabels.append((here, of_classes))
+    draft.provenance.follow_all([Relabelled(renames)], here)
 
 
 def _default_in(model: NaiveBayes, state: FoldState) -> Label | None:
@@ -118,15 +156,18 @@ def _default_in(model: NaiveBayes, state: FoldState) -> Label | None:
     return state.config.late_labels.default
 
 
-def _restore(state: FoldState, here: Position, model: NaiveBayes) -> None:
+def _restore(draft: FoldState, here: Position, model: NaiveBayes) -> None:
     """Put a snapshot's model in place. The metrics and the counters carry on."""
-    config = state.config.with_default(_default_in(model, state)).with_options(model.options)
-    provenance = state.provenance.restored(serving.ledger_of(model).provenance, here)
-    ids = IdWindow.taken_from(model, config.limits.id_window)
+    ledger = serving.take_ledger(model)
+    config = draft.config.with_default(_default_in(model, draft)).with_options(model.options)
     if config.for_model() != model.options.model_dump():
         model = model.reconfigured(Options.checked(config.for_model()))
-    _archive(state, "before restore")
-    state.config = config
-    state.provenance = provenance
-    state.trainer.ids = ids
-    state.trainer.switch_to(model)
+    from_files = set(ledger.from_files)
+    from_settings = {name: kind for name, kind in config.features.items() if name not in from_files}
+    draft.config = config.model_copy(update={"features": from_settings})
+    theirs = Provenance.read(ledger.provenance, ledger.notes)
+    draft.provenance = draft.provenance.replaced_by(theirs, here)
+    progress = draft.progress
+    progress.brought_back = forgotten.brought_back(progress.forgotten, draft.provenance.accounts)
+    draft.trainer.ids = IdWindow.from_bytes(config.limits.id_window, ledger.event_ids)
+    draft.trainer.switch_to(model)

@@ -8,8 +8,8 @@ from streamnb.config import ModelConfig
 from streamnb.errors import InvalidRow
 from streamnb.model.options import Options, Renames, checked_renames
 from streamnb.model.values import Kind, Label, shown
-from streamnb.wire.batches import FeedProgress
 from streamnb.wire.encoding import Fields, dumps, loads
+from streamnb.wire.feeds import FeedProgress
 from streamnb.wire.keys import Position, position_of
 
 
@@ -41,6 +41,12 @@ class LateLabel(NamedTuple):
     """The `label`, `proba` and `position` that the prediction got."""
     history: list[tuple[Position, Label]]
     """The id's earlier labels, oldest first."""
+
+
+class ForgetUnknown(NamedTuple):
+    """A request to forget an id that Redis does not remember, perhaps as it was forgotten."""
+
+    id: str
 
 
 class RefusedLabel(NamedTuple):
@@ -88,7 +94,7 @@ class Restore(NamedTuple):
 
 
 Change = Configure | Declare | Relabel | Reset | Restore
-LogEntry = Event | Batch | LateLabel | RefusedLabel | LostEntries | Change
+LogEntry = Event | Batch | LateLabel | ForgetUnknown | RefusedLabel | LostEntries | Change
 
 
 def _batch(data: bytes, fields: Fields, is_arrow: bool) -> Batch:
@@ -153,6 +159,7 @@ _READERS: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"jsonl": lambda data, fields: _batch(data, fields, is_arrow=False),
     b"arrow": lambda data, fields: _batch(data, fields, is_arrow=True),
     b"late": _late_label,
+    b"forget_unknown": lambda data, _: ForgetUnknown(data.decode()),
     b"orphan": _orphan,
     b"bad_label": _bad_label,
     b"note": _note,

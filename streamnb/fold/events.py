@@ -3,16 +3,18 @@
 from typing import Any
 
 from streamnb.errors import InvalidRow
-from streamnb.fold import counters
+from streamnb.fold import counters, former_names
 from streamnb.fold.entries import Batch
+from streamnb.fold.ids import key_of
 from streamnb.fold.progress import put_bounded
 from streamnb.fold.rejecting import reject
 from streamnb.fold.state import FoldState
 from streamnb.model.rows import frames
 from streamnb.wire.arrow import read_table
-from streamnb.wire.batches import ROWS, FeedProgress, read_lines
+from streamnb.wire.batches import ROWS, read_lines
 from streamnb.wire.encoding import dumps, within
-from streamnb.wire.messages import read_event
+from streamnb.wire.feeds import FeedProgress
+from streamnb.wire.messages import Event, read_event
 
 _MOST_SCORES = 2**23  # Rows times classes in one call, which bounds its memory.
 _FILES_KEPT = 1000
@@ -27,25 +29,41 @@ def learn_event(state: FoldState, position: bytes, data: bytes) -> None:
     """Learn or unlearn the row in one JSON event. A bad event becomes a dead letter."""
     try:
         event = read_event(within(data, state.config.limits.event_bytes, "event_bytes"))
+        provenance = state.provenance
+        label = event.label
+        if provenance.former_names:
+            label = former_names.followed(provenance.former_names, label)
         if event.unlearn:
-            is_new = state.trainer.unlearn(
-                event.features, event.label, event.weight, event.id, event.age
-            )
-            state.progress.counts[counters.UNLEARNED if is_new else counters.DUPLICATES] += 1
-        elif not state.trainer.learn(position, event.features, event.label, event.weight, event.id):
+            _unlearn_event(state, event, label)
+        elif state.trainer.learn(position, event.features, label, event.weight, event.id):
+            provenance.learned_rows.offer(state.trainer.model, event.features)
+        else:
             state.progress.counts[counters.DUPLICATES] += 1
     except InvalidRow as error:
         reject(state, position, b"json", data, str(error))
+
+
+def _unlearn_event(state: FoldState, event: Event, label: Any) -> None:
+    progress = state.progress
+    is_new = state.trainer.unlearn(event.features, label, event.weight, event.id, event.age)
+    progress.counts[counters.UNLEARNED if is_new else counters.DUPLICATES] += 1
+    if is_new and progress.brought_back:
+        key = key_of(event.id)
+        progress.brought_back = [each for each in progress.brought_back if each != key]
 
 
 def learn_lines(state: FoldState, position: bytes, batch: Batch) -> None:
     """Learn a batch that has one JSON event on each line."""
     limits = state.config.limits
     lines = read_lines(batch.data, limits.batch_rows, limits.batch_bytes)
-    first_new = _note_fed_rows(state, batch, len(lines))
-    for line in lines[first_new:]:
-        if line.strip():
-            learn_event(state, position, line)
+    ids = state.trainer.ids
+    ids_before = ids.added
+    for new in _note_fed_rows(state, batch, len(lines)):
+        for line in lines[new.start : new.stop]:
+            if line.strip():
+                learn_event(state, position, line)
+    if batch.file:  # Its record prevents repeats, and its ids must not stop it from coming back.
+        ids.cancel_opposites(ids.added - ids_before)
 
 
 def learn_table(state: FoldState, position: bytes, batch: Batch) -> None:
@@ -56,15 +74,29 @@ def learn_table(state: FoldState, position: bytes, batch: Batch) -> None:
         raise InvalidRow("an Arrow batch needs a column of labels, one of weights, and features")
     has_weights = table[_WEIGHTS].null_count < len(table)
     step = min(ROWS, _MOST_SCORES // limits.classes)
-    first_new = _note_fed_rows(state, batch, len(table))
-    for start in range(first_new, len(table), step):
-        part = table.slice(start, step)
-        rows = part.select(range(_FIRST_FEATURE, part.num_columns))
-        weights = part[_WEIGHTS] if has_weights else None
-        try:
-            state.trainer.learn_many([position] * len(part), rows, part[_LABELS], weights)
-        except InvalidRow:  # None of the part was learned.
-            _learn_row_by_row(state, position, rows, part[_LABELS], weights)
+    for new in _note_fed_rows(state, batch, len(table)):
+        for start in new[::step]:
+            part = table.slice(start, min(step, new.stop - start))
+            rows = part.select(range(_FIRST_FEATURE, part.num_columns))
+            weights = part[_WEIGHTS] if has_weights else None
+            try:
+                labels = _followed(state, part[_LABELS])
+                state.trainer.learn_many([position] * len(part), rows, labels, weights)
+            except InvalidRow:  # None of the part was learned.
+                _learn_row_by_row(state, position, rows, part[_LABELS], weights)
+            else:
+                state.provenance.learned_rows.offer_table(state.model, rows)
+
+
+def _followed(state: FoldState, labels: Any) -> Any:
+    """A column of labels, with each former name replaced by the label that it stands for."""
+    former = state.provenance.former_names
+    if not former:
+        return labels
+    now = {label: former_names.followed(former, label) for label in labels.unique().to_pylist()}
+    if all(new is old for old, new in now.items()):
+        return labels
+    return [now[label] for label in labels.to_pylist()]
 
 
 def _learn_row_by_row(
@@ -75,7 +107,9 @@ def _learn_row_by_row(
     features = frames.rows_of(frames.as_batch(rows))
     for x, y, w in zip(features, labels.to_pylist(), row_weights, strict=True):
         try:
-            state.trainer.learn(position, x, y, w)
+            label = former_names.followed(state.provenance.former_names, y)
+            state.trainer.learn(position, x, label, w)
+            state.provenance.learned_rows.offer(state.model, x)
         except InvalidRow as error:
             event = {"features": x, "label": y}
             if weights is not None:
@@ -83,22 +117,23 @@ def _learn_row_by_row(
             reject(state, position, b"json", dumps(event), str(error))
 
 
-def _note_fed_rows(state: FoldState, batch: Batch, rows: int) -> int:
-    """Note how far the batch's file is learned, and give how many of its first rows were before.
+def _note_fed_rows(state: FoldState, batch: Batch, rows: int) -> list[range]:
+    """Bring the record of the batch's file up to date, and give the batch's rows that are new.
 
     Rows come twice when Redis has forgotten how much of the file was sent.
     """
     if not batch.file:
-        return 0
+        return [range(rows)]
     feeds = state.provenance.feeds
     reached = batch.reached
     known = feeds.get(batch.file, FeedProgress())
     if reached.run > known.run:  # The file is being fed again on purpose.
-        known = FeedProgress()
-    if reached.rows > known.rows:
-        furthest = reached._replace(run=max(reached.run, known.run))
-        put_bounded(feeds, batch.file, furthest, most=_FILES_KEPT)
-    rows_before_batch = reached.rows - rows
-    repeated = min(max(known.rows - rows_before_batch, 0), rows)
-    state.progress.counts[counters.DUPLICATES] += repeated
-    return repeated
+        known = FeedProgress(reached.run)
+    if reached.is_taken_back:
+        known = known.without_unfed_rows()
+    start = reached.rows - rows
+    new = known.to_do(range(start, reached.rows), reached.is_taken_back)
+    if new:
+        put_bounded(feeds, batch.file, known.reaching(reached.first), most=_FILES_KEPT)
+    state.progress.counts[counters.DUPLICATES] += rows - sum(map(len, new))
+    return [range(each.start - start, each.stop - start) for each in new]

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any, Self
 
-from streamnb.model import serving
-from streamnb.model.classifier import NaiveBayes
+import numpy as np
+
 from streamnb.model.values import name_of
 
 PRODUCERS = 50_000
@@ -31,14 +31,13 @@ class IdWindow:
         self._oldest = 0  # Where in a full ring the next fingerprint goes.
         self._ring = array("q", oldest_first)[-size:]
         self.known = set(self._ring)
+        self.added = 0
+        """How many have come since the window was made."""
 
     @classmethod
-    def taken_from(cls, model: NaiveBayes, size: int) -> Self:
-        """Move the ids that came with a snapshot out of its model, into a window."""
-        ledger = serving.ledger_of(model)
-        stored = ledger.event_ids
-        ledger.event_ids = b""
-        return cls(size, array("q", stored))
+    def from_bytes(cls, size: int, oldest_first: bytes) -> Self:
+        """A window with the fingerprints that a snapshot has stored."""
+        return cls(size, array("q", oldest_first))
 
     def add(self, key: int | None) -> None:
         """Remember a fingerprint. In a full window it takes the oldest one's place."""
@@ -51,6 +50,19 @@ class IdWindow:
             self._ring[self._oldest] = key
             self._oldest = (self._oldest + 1) % self._size
         self.known.add(key)
+        self.added += 1
+
+    def cancel_opposites(self, latest: int) -> None:
+        """Let the latest ids, which were learned or taken back, go the other way once more.
+
+        An id that was taken back is kept as its fingerprint inverted.
+        """
+        ring = np.frombuffer(self._ring, np.int64)
+        places = self._oldest - 1 - np.arange(min(latest, len(ring)))
+        opposites = self.known.intersection((~ring[places]).tolist())
+        if opposites:
+            self.known -= opposites
+            ring[np.isin(ring, list(opposites))] = 0
 
     def oldest_first(self) -> "array[int]":
         """A copy of the fingerprints, in the order in which they came."""

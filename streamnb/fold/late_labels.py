@@ -6,13 +6,13 @@ or dropped by a reset or a restore. The provenance says which the model counted,
 """
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamnb.errors import InvalidRow, NeverLearned
-from streamnb.fold import counters
+from streamnb.fold import counters, forgotten, former_names
+from streamnb.fold.accounts import Account, Labelled, is_among, name_now
 from streamnb.fold.entries import LateLabel
 from streamnb.fold.ids import fingerprint
-from streamnb.fold.provenance import Provenance, name_now
 from streamnb.fold.state import FoldState
 from streamnb.metrics.scorecard import Given, relabelled_answer
 from streamnb.model import serving
@@ -20,15 +20,7 @@ from streamnb.model.classifier import NaiveBayes
 from streamnb.model.values import name_of
 from streamnb.wire.keys import START, Position, position_of
 
-History = list[tuple[Position, Any]]
-"""An id's earlier labels and their positions, newest first."""
-
-
-class _Counted(NamedTuple):
-    """The class that the model holds a row under, if any, and where it learned that."""
-
-    at: Position
-    name: str | None
+_STUCK = "an earlier label of this row stays learned, as it could not be taken back"
 
 
 def apply(state: FoldState, position: bytes, entry: LateLabel) -> str:
@@ -40,59 +32,90 @@ def apply(state: FoldState, position: bytes, entry: LateLabel) -> str:
     state.trainer.learn_queued()
     here = position_of(position)
     model = state.model
+    provenance = state.provenance
     new = None
     if entry.label is not None:
+        entry = _under_present_name(state, here, entry)
         new = name_of(serving.known_spelling(model, entry.label), "the label")
-    history = [
-        (at, serving.known_spelling(model, label))
-        for at, label in reversed(entry.history)
-        if not state.provenance.was_refused(at)
-    ]
-    counted_at, counted = _last_counted(state.provenance, history) or (here, None)
-    scored = _last_scored(state, history)
-    must_learn = new is not None and new != counted
-    must_unlearn = counted is not None and counted != new
+    history = _history(state, entry)
+    copies = [(each, held) for each in provenance.accounts if (held := each.holds(history))]
+    is_repeat = bool(copies) and all(held.name == new for _, held in copies)
+    if is_repeat and all(account is not provenance for account, _ in copies):
+        provenance.refuse(here)  # So that the row stays in the account that has it.
+        return counters.DUPLICATES
+    wrong = [(each, held) for each, held in copies if held.name != new or each is not provenance]
+    must_learn = new is not None and len(wrong) == len(copies)
 
     # A refused label must change nothing, so a class that the model lacks is tried with no weight.
-    if counted and must_learn and not serving.has_class(model, new):
+    if wrong and must_learn and not serving.has_class(model, new):
         _learn(state, here, entry, weight=0)
     unlearn_error = None
-    if must_unlearn:  # First, so that no fit sees both labels counted.
+    for account, held in wrong:  # First, so that no fit sees both labels counted.
         try:
-            _unlearn(state, counted_at, entry.features, counted)
+            _unlearn(model, account, held, entry.features)
         except InvalidRow as error:
+            account.note_stuck(held.at)
             unlearn_error = error
     if must_learn:
         _learn(state, here, entry, weight=1)
+    scored = _last_scored(state, history)
     if scored != new:
         _rescore(state, position, entry, scored, new)
     if unlearn_error:
         raise unlearn_error
 
     if new is None:
+        _note_forgotten(state, here, entry, history)
         return counters.FORGOTTEN
-    if counted is None:
+    if not copies:
         return counters.LABELLED
-    return counters.DUPLICATES if counted == new else counters.CORRECTED
+    return counters.DUPLICATES if is_repeat else counters.CORRECTED
 
 
-def _last_counted(provenance: Provenance, history: History) -> _Counted | None:
-    """The latest label that the model counted. Of several equal ones, the first was learned."""
-    found = None
-    for at, label in history:
-        if at in provenance.counted:
-            name = name_now(label, at, provenance.relabels)
-            if found and (found.name != name or not name):
-                break
-            found = _Counted(at, name)
-    return found
+def _under_present_name(state: FoldState, here: Position, entry: LateLabel) -> LateLabel:
+    if not state.provenance.former_names:
+        return entry
+    try:
+        label = former_names.followed(state.provenance.former_names, entry.label)
+    except InvalidRow:
+        state.provenance.refuse(here)
+        raise
+    return entry._replace(label=label)
 
 
-def _last_scored(state: FoldState, history: History) -> str | None:
+def _history(state: FoldState, entry: LateLabel) -> list[Labelled]:
+    """The id's earlier labels that were accepted, oldest first."""
+    history = []
+    for at, label in entry.history:
+        if any(is_among(each.refused, at) for each in state.provenance.accounts):
+            continue
+        former = state.progress.former_names_at(at)
+        meant = former.get(former_names.key_of(label), label) if former else label
+        if meant is not None:
+            history.append(
+                Labelled(at, name_of(serving.known_spelling(state.model, meant), "a label"))
+            )
+    return history
+
+
+def _note_forgotten(
+    state: FoldState, here: Position, entry: LateLabel, history: list[Labelled]
+) -> None:
+    """Raises `InvalidRow` if the model still holds the row under a label that was replaced."""
+    labelled_at = [each.at for each in history]
+    for account in state.provenance.accounts:
+        if any(is_among(account.stuck, at) for at in labelled_at):
+            raise InvalidRow(_STUCK)
+    kept = state.progress.forgotten
+    kept.append(forgotten.Forgotten(fingerprint(entry.id.encode()), here, labelled_at))
+    del kept[: -forgotten.MOST_KEPT]
+
+
+def _last_scored(state: FoldState, history: list[Labelled]) -> str | None:
     """The class that the metrics hold as the row's true one, if any."""
-    for at, label in history:
-        if at in state.scored:
-            return name_now(label, at, state.progress.relabels)
+    for given in reversed(history):
+        if given.at in state.scored:
+            return name_now(given, state.progress.relabels)
     return None
 
 
@@ -122,6 +145,7 @@ def _learn(state: FoldState, at: Position, entry: LateLabel, weight: float) -> N
         raise
     if weight:
         state.trainer.note_left_out(left_out)
+        state.provenance.learned_rows.offer(state.model, entry.features)
         half_life = state.model.options.half_life
         if half_life:
             state.provenance.note_tick(at, state.model.clock, half_life)
@@ -135,19 +159,18 @@ def _since(since: dict[str, Position], name: str) -> Position:
     return max(since.get(name, (0, 0)), _since(since, parent))
 
 
-def _unlearn(state: FoldState, at: Position, features: dict[str, Any], label: Any) -> None:
-    """Subtract what is left in the model of a row that was learned at that position."""
-    model = state.model
-    provenance = state.provenance
-    if at < provenance.weights_since:
+def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict[str, Any]) -> None:
+    """Subtract what is left in the model of a row that it holds."""
+    at, label = held
+    if at < account.weights_since:
         raise InvalidRow("its earlier label stays learned, as the half-life has changed since")
     age = None
     if model.options.half_life:
-        tick = provenance.tick_of(at)
+        tick = account.tick_of(at)
         if tick is None:
             return None  # It has faded.
         age = model.clock - tick
-    since = provenance.feature_since
+    since = account.feature_since
     no_feature_restarted = max(since.values(), default=at) <= at
     if no_feature_restarted:
         with contextlib.suppress(InvalidRow):

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
-from streamnb.fold.provenance import Relabels
+from streamnb.fold.accounts import Relabels
+from streamnb.fold.forgotten import Forgotten
+from streamnb.model.options import Renames
 from streamnb.model.values import RECENT_ROWS
 from streamnb.wire.encoding import Entry
-from streamnb.wire.keys import START, position_of
+from streamnb.wire.keys import START, Position, position_of
 
 
 class Progress(msgspec.Struct):
@@ -37,6 +39,12 @@ class Progress(msgspec.Struct):
     """How many entries Redis lost in recent failovers, by the last position that it kept."""
     relabels: Relabels = []
     """Those that the metrics have followed. A restore does not undo them."""
+    former_names: Relabels = []
+    """The classes' former names that were in force from each of these positions on."""
+    forgotten: list[Forgotten] = []
+    """The latest forgettings."""
+    brought_back: list[int] = []
+    """The keys of those that a restore has undone."""
     default_names: list[str] = []
     """What the default label has been called, to restore a snapshot from before a relabelling."""
     milestones: list[str] = []
@@ -56,6 +64,10 @@ class Progress(msgspec.Struct):
         self.position = last_position.decode()
         self.consumed += len(entries)
         self.entries += len(entries)
+
+    def former_names_at(self, position: Position) -> Renames:
+        """The classes' former names, as they were at that position."""
+        return next((names for at, names in reversed(self.former_names) if at < position), {})
 
     def is_long_ago(self, position: str) -> bool:
         """Whether several hundred entries have come since that position."""

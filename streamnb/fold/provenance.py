@@ -1,122 +1,69 @@
-"""Which late labels and fed files a model has really counted.
+"""Where a served model's statistics came from. It is stored inside the model, as bytes.
 
-The log says what was sent. After a reset, a restore, a refusal or a loss, the model holds less than
-that. A correction must subtract only what is there, and a file that is fed again must add only what
-is not.
+So it comes back with a restore, also after the model has been served under another name, changed in
+a user's process, or merged with another.
 """
 
-import bisect
-from typing import Any, Self
+from collections.abc import Collection
+from typing import Self
 
 import msgspec
 
 from streamnb.errors import InvalidSnapshot
-from streamnb.model.options import Renames, renamed
-from streamnb.model.values import HALF_LIVES_KEPT, name_of
-from streamnb.wire.batches import FeedProgress
+from streamnb.fold import former_names
+from streamnb.fold.accounts import MOST_NOTED, Account, Coverage
+from streamnb.metrics.learned_rows import LearnedRows
+from streamnb.model.ledger import Merged, Note, Relabelled, Restarted
+from streamnb.model.options import Renames
+from streamnb.wire.feeds import FeedProgress
 from streamnb.wire.keys import Position
 
-MOST_REFUSALS = 100_000
-_EXACT_TICKS = 8192
-_TICKS_PER_HALF_LIFE = 256
-_THIN_TICKS_EVERY = 1024
 
+class Provenance(Account):
+    """The account of the log that the model follows, and what holds whichever log that is."""
 
-Relabels = list[tuple[Position, Renames]]
-"""Each relabelling and its position, oldest first."""
-
-
-def name_now(label: Any, given_at: Position, relabels: Relabels) -> str | None:
-    """The text of the class that a label has become since. None if that was retired."""
-    name: str | None = name_of(label, "a label")
-    for at, renames in relabels:
-        if at > given_at:
-            name = renamed(name, renames)
-    return name
-
-
-class Coverage(msgspec.Struct):
-    """Stretches of the log. Each runs from after one edge to the next, and the last may be open."""
-
-    edges: list[Position]
-
-    def __contains__(self, position: Position) -> bool:
-        return bisect.bisect_left(self.edges, position) % 2 == 1
-
-    def skip(self, after: Position, through: Position) -> None:
-        """Leave a gap in the open stretch, for entries that were lost."""
-        self.edges += [after, max(after, through)]
-
-
-class Provenance(msgspec.Struct):
-    """Where in the log a model's statistics came from.
-
-    It is stored inside the model, under these field names, so a restore brings it back.
-    """
-
-    origin: int
-    """When the served model was created. Another model's positions mean nothing here."""
-    counted: Coverage
-    """The stretches of the log that the model has learned."""
-    refused: list[Position] = []
-    """The late labels within them that it refused."""
-    feature_since: dict[str, Position] = {}
-    """Where the statistics begin of each feature whose earlier ones were dropped."""
-    ticks: list[tuple[Position, int]] = []
-    """With a half-life: the model's clock at the latest labels, and at some of the earlier ones
-    that have not yet faded."""
-    fading_since: Position = (0, 0)
-    """Where the half-life began, with its clock at 0."""
-    weights_since: Position = (0, 0)
-    """What is left of rows before this cannot be told, because the half-life changed."""
+    others: list[Account] = []
+    """The accounts of logs that it followed before, and of the models that were merged into it."""
     feeds: dict[str, FeedProgress] = {}
-    """How far into each fed file the model has learned."""
-    relabels: Relabels = []
+    """Which rows of each fed file the model has learned."""
     decimal_comma: bool = False
     """Whether a fed file has had one, so that 1.250 in another may be over a thousand."""
+    former_names: Renames = {}
+    """See `former_names.py`."""
+    learned_rows: LearnedRows = msgspec.field(default_factory=LearnedRows)
 
-    def change_half_life(self, at: Position, had_one: bool) -> None:
-        """Note that the model's clock starts again, under another half-life or none."""
-        self.ticks.clear()
-        self.fading_since = at
-        if had_one:
-            self.weights_since = at
+    @property
+    def accounts(self) -> list[Account]:
+        """Those of the present log."""
+        return [self, *(each for each in self.others if each.origin == self.origin)]
 
-    def refuse(self, position: Position) -> None:
-        """Note that the late label at that position was not learned."""
-        self.refused.append(position)
-        del self.refused[:-MOST_REFUSALS]
+    def follow_all(self, notes: Collection[Note], here: Position | None) -> None:
+        """Note changes to the model: at a position, or with None away from any log."""
+        for note in notes:
+            if isinstance(note, Merged):
+                self._absorb(Provenance.read(note.provenance, note.notes), note.clock_lead)
+                continue
+            self.follow(note, here)
+            for account in self.others:
+                account.follow(note, None)
+            if isinstance(note, Relabelled):
+                self.former_names = former_names.after(self.former_names, note.renames)
+            if isinstance(note, Restarted):
+                self.learned_rows.drop(note.features)
 
-    def was_refused(self, position: Position) -> bool:
-        """Whether `refuse` noted that position."""
-        index = bisect.bisect_left(self.refused, position)
-        return self.refused[index : index + 1] == [position]
+    def _absorb(self, other: "Provenance", clock_lead: int) -> None:
+        accounts = other._separate_accounts()
+        for account in accounts:
+            account.set_clock_forward(clock_lead)
+        self.others += accounts
+        learned = {file: each for file, each in self.feeds.items() if each.has(is_taken_back=False)}
+        self.feeds = self.feeds | other.feeds | learned
+        self.decimal_comma |= other.decimal_comma
+        self.former_names = other.former_names | self.former_names
 
-    def note_tick(self, position: Position, tick: int, half_life: float) -> None:
-        """Note the model's clock at a late label, from which a correction gets the row's age."""
-        self.ticks.append((position, tick))
-        if len(self.ticks) % _THIN_TICKS_EVERY == 0:
-            self._thin_ticks(tick, half_life)
-
-    def _thin_ticks(self, now: int, half_life: float) -> None:
-        """Bound the list: of the earlier ticks, drop the faded and keep a few per half-life."""
-        oldest = now - 2 * HALF_LIVES_KEPT * half_life
-        spacing = half_life / _TICKS_PER_HALF_LIFE
-        earlier = [(at, tick) for at, tick in self.ticks[:-_EXACT_TICKS] if tick >= oldest]
-        # The last of a stretch stands for it, so that all of a row is taken back.
-        last_of_stretch = {tick // spacing: (at, tick) for at, tick in earlier}
-        self.ticks[:-_EXACT_TICKS] = sorted({*earlier[:1], *last_of_stretch.values()})
-
-    def tick_of(self, position: Position) -> int | None:
-        """The model's clock at that late label, or a little after. None if the row has faded."""
-        if position < self.fading_since:
-            return 0
-        index = bisect.bisect_left(self.ticks, (position, 0))
-        if index == len(self.ticks):
-            return None
-        at, tick = self.ticks[index]
-        is_before_all = index == 0 and at != position
-        return None if is_before_all else tick
+    def _separate_accounts(self) -> list[Account]:
+        own = Account(**{name: getattr(self, name) for name in Account.__struct_fields__})
+        return [each for each in (own, *self.others) if each.counted.edges]
 
     def to_bytes(self, at: Position) -> bytes:
         """What a snapshot taken at that position stores. Its open stretch is closed there."""
@@ -131,17 +78,32 @@ class Provenance(msgspec.Struct):
         except ValueError as error:
             raise InvalidSnapshot(f"the snapshot's provenance is malformed: {error}") from None
 
-    def restored(self, provenance: bytes, at: Position) -> "Provenance":
+    @classmethod
+    def read(cls, provenance: bytes, notes: Collection[Note]) -> Self:
+        """The provenance of a model that follows no log, from its ledger."""
+        result = cls.from_bytes(provenance) if provenance else cls(origin=0)
+        for account in result.others:
+            if account.superseded.is_open:
+                account.superseded.edges += result.counted.edges[-1:]
+        result.follow_all(notes, None)
+        return result
+
+    def replaced_by(self, theirs: "Provenance", here: Position) -> "Provenance":
         """The provenance of a model that replaces this one's at a position."""
-        theirs = Provenance(self.origin, Coverage([]))
-        if provenance:
-            stored = self.from_bytes(provenance)
-            is_from_this_log = stored.origin == self.origin and stored.counted.edges[-1:] <= [at]
-            if is_from_this_log:
-                theirs = stored
-            else:  # Its positions mean nothing here, but it has still learned its files.
-                theirs.feeds = stored.feeds
-                theirs.decimal_comma = stored.decimal_comma
-        theirs.counted.edges.append(at)
-        theirs.refused = self.refused
-        return theirs
+        own = None
+        others = []
+        for account in theirs._separate_accounts():
+            is_of_this_log = account.origin == self.origin and account.counted.edges[-1] <= here
+            if is_of_this_log and not own:
+                own = account
+                continue
+            if is_of_this_log:
+                account.superseded.edges.append(here)
+            elif account.origin == self.origin:  # Redis has lost that part of the log.
+                continue
+            others.append(account)
+        own = own or Account(self.origin)
+        own.counted.edges.append(here)
+        # The metrics go on, and must still know which labels they never got.
+        own.refused = sorted({*own.refused, *self.refused})[-MOST_NOTED:]
+        return msgspec.structs.replace(theirs, others=others, **msgspec.structs.asdict(own))

@@ -9,14 +9,17 @@ import numpy as np
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidSnapshot
 from streamnb.fold import counters
+from streamnb.fold.accounts import Coverage
 from streamnb.fold.ids import IdWindow, Producers
 from streamnb.fold.progress import Progress
-from streamnb.fold.provenance import Coverage, Provenance
+from streamnb.fold.provenance import Provenance
 from streamnb.fold.trainer import Trainer
 from streamnb.metrics.scorecard import Metrics
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.container import Contents
+from streamnb.model.ledger import Ledger
+from streamnb.model.values import Kind
 from streamnb.wire.keys import START, Position, position_of
 
 _DRIFTS_KEPT = 10
@@ -75,17 +78,25 @@ class FoldState:
         """The classifier. A change may put another in its place."""
         return self.trainer.model
 
+    @property
+    def kinds_from_files(self) -> dict[str, Kind]:
+        """The model's declarations that came with fed files, and are not in the settings."""
+        declared = self.model.options.features
+        return {name: kind for name, kind in declared.items() if name not in self.config.features}
+
     def start_afresh(self, at: Position) -> None:
         """Empty the model, the metrics and the counters, and keep the settings."""
         self.trainer, self.provenance, self.scored = _blank(self.config, self.progress.origin, at)
         self.progress.counts.clear()
+        self.progress.brought_back = []
 
     def skip(self, entries: int, through: Position) -> None:
         """Count entries that were removed from the log unread."""
         self.progress.consumed += entries
         self.progress.entries += entries
         self.progress.counts[counters.LOST] += entries
-        for coverage in (self.provenance.counted, self.scored):
+        superseded = (each.superseded for each in self.provenance.others)
+        for coverage in (self.provenance.counted, self.scored, *superseded):
             coverage.skip(position_of(self.progress.position), through)
 
     def _drifts(self) -> list[str]:
@@ -103,6 +114,8 @@ class FoldState:
             "position": progress.position,
             "consumed": progress.consumed,
             "class_counts": model.class_counts,
+            "former_names": self.provenance.former_names,
+            "brought_back": len(progress.brought_back),
             "features": self.model.kinds,
             "overflow": model.overflow,
             "left_out": self.trainer.left_out,
@@ -123,7 +136,8 @@ class FoldState:
     def to_contents(self) -> Contents:
         """A checkpoint: a snapshot of the model, with the rest beside it. It shares no memory."""
         here = position_of(self.progress.position)
-        serving.ledger_of(self.model).provenance = self.provenance.to_bytes(here)
+        ids = self.trainer.ids.oldest_first().tobytes()
+        ledger = Ledger(self.provenance.to_bytes(here), ids, self.kinds_from_files)
         header, arrays = self.model.to_contents()
         metrics, metric_arrays = self.trainer.metrics.to_contents()
         header["worker"] = msgspec.to_builtins(
@@ -136,7 +150,7 @@ class FoldState:
                 "left_out": self.trainer.left_out,
             }
         )
-        arrays[serving.EVENT_IDS] = np.frombuffer(self.trainer.ids.oldest_first(), np.int64)
+        arrays |= ledger.to_arrays()
         arrays["worker.producers"] = np.array(
             [list(self.producers), list(self.producers.values())], np.int64
         )
@@ -147,13 +161,14 @@ class FoldState:
         """Read a checkpoint. Raises `InvalidSnapshot` if it is not one."""
         header, arrays = contents
         model = NaiveBayes.from_contents(contents)
+        ledger = serving.take_ledger(model)
         try:
             worker = header["worker"]
             config = ModelConfig.checked(worker["config"])
-            provenance = Provenance.from_bytes(serving.ledger_of(model).provenance)
+            provenance = Provenance.from_bytes(ledger.provenance)
             provenance.counted.edges.pop()  # Reopen the last stretch, as the fold goes on from it.
             metric_arrays = {name.removeprefix("metrics."): each for name, each in arrays.items()}
-            ids = IdWindow.taken_from(model, config.limits.id_window)
+            ids = IdWindow.from_bytes(config.limits.id_window, ledger.event_ids)
             trainer = Trainer(model, ids, Metrics.from_contents((worker["metrics"], metric_arrays)))
             trainer.drifts = list(map(str.encode, worker["drifts"]))
             trainer.left_out = worker.get("left_out", {})

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from streamnb.errors import InvalidRow
+from streamnb.metrics.input_faults import Feature, faults
+from streamnb.metrics.learned_rows import MOST_FEATURES, LearnedRows, Spread
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.describing import FeatureProfile, Profile
@@ -14,11 +16,7 @@ from streamnb.model.rows.shaping import Leaves, Unusable, bagged
 from streamnb.model.values import Row, as_scalar, number_of, respelled, shown, string_of, text_of
 
 _FEWEST_ROWS = 100  # With fewer requests, or fewer rows learned, there are no warnings.
-_FEWEST_VALUES = 30
-_MOST_FEATURES = 200
 _RISE = 0.3  # In a share of the rows.
-_FAR = 1.5  # A median is never more than one standard deviation from its own mean.
-_OTHER_MIX = 0.6  # The share of a feature's categories that would have to change to match.
 _ABSTAINED = ""  # No label is empty.
 
 
@@ -35,6 +33,7 @@ class _Seen:
         self.new = Counter[str]()
         """By name, the rows with a feature that the model has not met."""
         self.answers = Counter[str]()
+        self.rows = len(rows)
         kinds = model.kinds
         has_bag = model.options.default_kind == "counts"
         for row in rows:
@@ -67,47 +66,62 @@ def _what_fits(model: NaiveBayes, row: Row) -> tuple[dict[Any, Any], list[str]]:
 
 
 def compare(
-    model: NaiveBayes, profile: Profile, rows: Sequence[Row], given: Mapping[str, float]
+    model: NaiveBayes,
+    profile: Profile,
+    learned_rows: LearnedRows,
+    rows: Sequence[Row],
+    given: Mapping[str, float],
 ) -> dict[str, Any]:
     """Each feature's figures in the requests beside those learned, with warnings where they differ.
 
-    `rows` are the requests, and `profile` says what the model has learned. `given` are the shares
-    of the answers to the rows that were learned.
+    `rows` are the requests. `profile` and `learned_rows` say what the model has learned, and
+    `given` are the shares of the answers to those rows.
     """
     seen = _Seen(model, rows)
     features = {}
-    if rows:
-        for name, learned in profile.features.items():
-            features[name] = _figures(name, learned, seen, len(rows))
+    learned_count = max(model.learned, 1)
+    learned_features = profile.features if rows else {}
+    for name, learned in learned_features.items():
+        values = _numbers(name, seen) if learned.kind == "continuous" else seen.values.get(name, [])
+        spread = learned_rows.spread_of(name)
+        features[name] = Feature(
+            name=name,
+            figures=_figures(name, values, learned, spread, seen),
+            values=values,
+            refused=seen.refused[name],
+            requests=len(rows),
+            learned=learned,
+            learned_rows=learned_count,
+            spread=spread,
+            steadiness=learned_rows.steadiness_of(name),
+        )
     answers = {name: count / seen.answers.total() for name, count in seen.answers.most_common()}
     abstained = answers.pop(_ABSTAINED, 0.0)
     warnings = []
     if len(rows) >= _FEWEST_ROWS and model.learned >= _FEWEST_ROWS:
-        warnings += _feature_warnings(profile, features, seen, len(rows))
+        warnings += _feature_warnings(features, seen)
         warnings += _answer_warnings(profile, answers, given)
     # The list may be cut short, so the features with a warning come first.
     warned = [each["feature"] for each in warnings if each["feature"] in features]
-    listed = list(dict.fromkeys([*warned, *features]))[:_MOST_FEATURES]
+    listed = list(dict.fromkeys([*warned, *features]))[:MOST_FEATURES]
     return {
         "rows": len(rows),
         "abstained": abstained,
         "answers": answers,
-        "features": {name: features[name] for name in listed},
-        "warnings": warnings[:_MOST_FEATURES],
+        "features": {name: features[name].figures for name in listed},
+        "warnings": warnings[:MOST_FEATURES],
     }
 
 
-def _feature_warnings(
-    profile: Profile, features: dict[str, dict[str, Any]], seen: _Seen, rows: int
-) -> list[dict[str, Any]]:
+def _feature_warnings(features: dict[str, Feature], seen: _Seen) -> list[dict[str, Any]]:
     warnings = []
-    for name, figures in features.items():
-        fault = next(_faults(name, profile.features[name], figures, seen, rows), None)
+    for name, feature in features.items():
+        fault = next(faults(feature), None)
         if fault:
             warnings.append({"feature": name, "text": f"{shown(name)} {fault}"})
     if warnings:  # With one feature gone, a new one may be that one under another name.
         for name, count in seen.new.most_common(3):
-            if count > _RISE * rows:
+            if count > _RISE * seen.rows:
                 warnings.append({"feature": name, "text": f"{shown(name)} was never learned"})
     return warnings
 
@@ -139,54 +153,27 @@ def _change_of_mix(name: str, values: list[Any], shares: Mapping[str, float]) ->
     )
 
 
-def _figures(name: str, learned: FeatureProfile, seen: _Seen, rows: int) -> dict[str, Any]:
+def _figures(
+    name: str, values: list[Any], learned: FeatureProfile, spread: Spread | None, seen: _Seen
+) -> dict[str, Any]:
     """One feature's figures. The `shift` of a number is its median's, in standard deviations."""
     is_continuous = learned.kind == "continuous"
-    values = _numbers(name, seen) if is_continuous else seen.values.get(name, [])
     shift = None
     if is_continuous and values and learned.sd:
         shift = (statistics.median(values) - learned.mean) / learned.sd
     elif learned.shares:
         shift = _change_of_mix(name, values, learned.shares)
+    outside = None
+    if is_continuous and values and spread:
+        outside = sum(not spread.low <= each <= spread.high for each in values) / len(values)
     unseen = None
     if values and learned.kind in ("categorical", "text"):
         unseen = min(seen.unseen[name] / len(values), 1.0)
     return {
-        "missing": 1 - (len(values) + seen.refused[name]) / rows,
+        "missing": 1 - (len(values) + seen.refused[name]) / seen.rows,
         "learned_missing": learned.missing,
         "unseen": unseen,
         "learned_unseen": learned.unseen,
         "shift": shift,
+        "outside": outside,
     }
-
-
-def _faults(
-    name: str, learned: FeatureProfile, figures: dict[str, Any], seen: _Seen, rows: int
-) -> Iterator[str]:
-    """What looks wrong with a feature, the clearest sign first."""
-    missing = figures["missing"]
-    unseen = figures["unseen"]
-    shift = figures["shift"] or 0
-    if seen.refused[name] > rows / 20:
-        yield f"has a value that is refused in {seen.refused[name] / rows:.0%} of requests"
-    if learned.missing is None and missing > 0.95 and learned.per_row >= 1:
-        yield f"is missing from {missing:.0%} of requests"
-    if learned.missing is not None and missing > learned.missing + _RISE:
-        yield f"is missing from {missing:.0%} of requests, up from {learned.missing:.0%}"
-    if len(seen.values.get(name, ())) < _FEWEST_VALUES:
-        return
-    if unseen is not None and unseen > (learned.unseen or 0) + _RISE:
-        what = "no known word" if learned.kind == "text" else "an unseen value"
-        yield f"has {what} in {unseen:.0%} of requests"
-    numbers = _numbers(name, seen) if learned.kind == "continuous" else []
-    if numbers:
-        # Amounts that have shrunk to near 0 are less than a deviation from a mean that is.
-        is_mean_clear_of_zero = abs(learned.mean) > learned.sd / 5
-        has_shrunk = is_mean_clear_of_zero and 5 * max(map(abs, numbers)) < abs(learned.mean)
-        if has_shrunk or abs(shift) > _FAR:
-            yield (
-                f"is typically {statistics.median(numbers):,.6g} in requests,"
-                f" against {learned.mean:,.4g} ± {learned.sd:,.3g} when learned"
-            )
-    elif shift > _OTHER_MIX:
-        yield "has a very different mix of values than when learned"

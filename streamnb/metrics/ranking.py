@@ -190,6 +190,21 @@ def areas(flat_bins: Array, rows: int, roc_auc: Array, average_precision: Array)
         average_precision[c] = precisions / found
 
 
+def exact_areas(scores: Array, is_own: Array) -> tuple[float | None, float | None]:
+    """The ROC AUC and the average precision of a few rows whose scores are all at hand."""
+    own = int(is_own.sum())
+    others = len(scores) - own
+    if not own:
+        return None, None
+    _, ties = np.unique(-scores, return_inverse=True)
+    rows_at = np.bincount(ties)
+    own_at = np.bincount(ties, is_own)
+    found = own_at.cumsum()
+    average_precision = float((own_at * found / rows_at.cumsum()).sum() / own)
+    pairs = ((rows_at - own_at) * (found - own_at / 2)).sum()
+    return float(pairs / (own * others)) if others else None, average_precision
+
+
 def _lowest_in(index: int, value: int) -> float:
     """The lowest probability in a bin of a fine histogram. It undoes `_place_of`."""
     if value >= 0:

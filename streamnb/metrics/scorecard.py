@@ -109,12 +109,17 @@ class Metrics:
         blocks = tally.add_rows(self._tally, proba, choices, truths, classes, row_modes)
         return [int(blocks["last_row"][i]) for i in self.drift.rises(blocks["errors"].tolist())]
 
-    def relabel(self, renames: Renames) -> None:
-        """Follow the model in renaming, merging and retiring classes.
+    def relabelled(self, renames: Renames) -> Self:
+        """A copy that has followed the model in renaming, merging and retiring classes.
 
         Rows of a retired class leave the confusion matrix. Past losses stay as they were. Merging
         or retiring starts the ranking afresh, as the probabilities are no longer known.
         """
+        copy = self.from_contents(self.to_contents())
+        copy._relabel(renames)
+        return copy
+
+    def _relabel(self, renames: Renames) -> None:
         names = [renamed(name, renames) or RETIRED for name in self.classes]
         self.classes = {name: index for index, name in enumerate(dict.fromkeys(names))}
         # By old class: its new number, and whether it is not retired.
@@ -139,7 +144,12 @@ class Metrics:
             old.progress["ranked"] = 0
 
         totals = old.totals._replace(classes=by_class)
-        self._tally = old._replace(totals=totals, labels=labels, ranks=ranks)
+        recent_proba = np.zeros((len(old.recent), min(len(self.classes), tally.RECENT_CLASSES)))
+        for c, column in enumerate(old.recent_proba.T):
+            recent_proba[:, new[c]] += column
+        self._tally = old._replace(
+            totals=totals, labels=labels, ranks=ranks, recent_proba=recent_proba
+        )
         kept = pairs[stays[pairs["truth"]]]
         self._make_room(tally.new_pairs(new[kept["truth"]], new[kept["answer"]], kept["rows"]))
         self._mapped_names = []
@@ -204,7 +214,7 @@ class Metrics:
         )
 
     def recent(self) -> dict[str, Any]:
-        """The figures and tables of the latest rows, without those that need the ranking."""
+        """The figures and tables of the latest rows."""
         outcomes = self._tally.recent
         totals = tally.new_totals(len(self.classes))
         tally.add_up(totals, outcomes)
@@ -212,7 +222,18 @@ class Metrics:
         keys = answered["truth"].astype(np.int64) << 32 | answered["answer"]
         distinct, rows = np.unique(keys, return_counts=True)
         truths, answers = np.divmod(distinct, 2**32)
-        return summaries.summary(totals, tally.new_pairs(truths, answers, rows), list(self.classes))
+        pairs = tally.new_pairs(truths, answers, rows)
+        summary = summaries.summary(totals, pairs, list(self.classes))
+        # Rows from before an upgrade have no probabilities.
+        is_ranked = (outcomes["valid"] > 0) & self._tally.recent_proba.any(axis=1)
+        proba = self._tally.recent_proba[is_ranked]
+        for name, figures in summary["classes"].items():
+            c = self.classes[name]
+            areas: tuple[float | None, float | None] = None, None
+            if c < proba.shape[1]:
+                areas = ranking.exact_areas(proba[:, c], outcomes["truth"][is_ranked] == c)
+            figures["roc_auc"], figures["average_precision"] = areas
+        return summary
 
     def _ranked_rows(self) -> int:
         return int(self._tally.progress["ranked"][0])
@@ -241,6 +262,7 @@ class Metrics:
         self._tally = old._replace(
             totals=old.totals._replace(classes=_grown(old.totals.classes, size)),
             labels=_grown(old.labels, size),
+            recent_proba=_widened(old.recent_proba, min(size, tally.RECENT_CLASSES)),
             confusion=confusion,
             ranks=ranking.with_room(old.ranks, size),
         )
@@ -269,6 +291,8 @@ class Metrics:
     def to_contents(self) -> Contents:
         """A copy of the whole state, for a checkpoint."""
         arrays = {name: view.copy() for name, view in self._stored_views().items()}
+        rows_kept = min(int(self._tally.progress["outcomes"][0]), tally.RECENT)
+        arrays["recent_proba"] = self._tally.recent_proba[:rows_kept].copy()
         arrays["errors"] = np.array(self.drift.errors, np.int32)
         arrays["confusion"] = _as_matrix(tally.confusion_pairs(self._tally.confusion))
         # Most bins are empty, so only the others are stored, each after its index.
@@ -283,6 +307,8 @@ class Metrics:
         metrics = cls(header["classes"])
         for name, view in metrics._stored_views().items():
             view[...] = arrays[name]
+        rows, classes = arrays["recent_proba"].shape
+        metrics._tally.recent_proba[:rows, :classes] = arrays["recent_proba"]
         metrics.drift = Drift(arrays["errors"].tolist())
         metrics._make_room(tally.new_pairs(*arrays["confusion"].T))
         filled = arrays["ranks"][:, 0]
@@ -298,6 +324,10 @@ def _as_matrix(records: Array) -> Array:
     """A view of records whose fields are of one type, with a column for each field."""
     fields = records.dtype.names or ()
     return records.view(records.dtype[0]).reshape(len(records), len(fields))
+
+
+def _widened(matrix: Array, columns: int) -> Array:
+    return np.pad(matrix, [(0, 0), (0, columns - matrix.shape[1])])
 
 
 def _grown(array: Array, length: int) -> Array:

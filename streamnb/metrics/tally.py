@@ -15,6 +15,8 @@ BINS = 10
 """How many equal ranges of confidence the calibration has."""
 RECENT = 1000
 """How many of the latest outcomes are kept."""
+RECENT_CLASSES = 100
+"""For how many classes their probabilities are kept with them."""
 BLOCK = 32
 """Errors go to the drift detector as one count per this many scored rows."""
 MOST_PAIRS = 50_000
@@ -77,6 +79,7 @@ class Tally(NamedTuple):
     totals: Totals
     progress: Array  # One PROGRESS.
     recent: Array  # A ring of OUTCOMEs, and one more as scratch for a retraction.
+    recent_proba: Array  # For each of the ring's places, the probability of each class.
     labels: Array  # How often each class has been the truth.
     confusion: Array  # A hash table of BUCKETs, whose length is a power of 2.
     ranks: Array  # The histograms of `ranking`.
@@ -98,6 +101,7 @@ def new_tally() -> Tally:
         totals=new_totals(0),
         progress=np.zeros(1, PROGRESS),
         recent=np.zeros(RECENT + 1, OUTCOME),
+        recent_proba=np.zeros((RECENT + 1, 0)),
         labels=np.zeros(0, np.int64),
         confusion=np.zeros(0, BUCKET),
         ranks=np.zeros((0, 3), np.int64),
@@ -199,6 +203,15 @@ def _rank_row(t: Tally, proba: Array, truth: int, classes: Array, sign: int) -> 
     return min(place, _PAST_TOP_3)
 
 
+@inlined
+def _keep_proba(kept: Array, proba: Array, classes: Array) -> None:
+    for c in range(len(kept)):
+        kept[c] = 0.0
+    for c in range(min(len(proba), len(classes))):
+        if classes[c] < len(kept):
+            kept[classes[c]] = proba[c]
+
+
 @entry
 def add_up(totals: Totals, outcomes: Array) -> None:
     """Add the outcomes that are valid to the totals."""
@@ -249,7 +262,9 @@ def _tally_rows(
         is_new_class = mode == LIVE and not t.labels[truth] and not likelihood
         if choices[row] != NO_ANSWER and not is_new_class:
             sign = -1 if is_retraction else 1
-            outcome = t.recent[RECENT if is_retraction else progress.outcomes % RECENT]
+            slot = RECENT if is_retraction else progress.outcomes % RECENT
+            _keep_proba(t.recent_proba[slot], proba[row], classes)
+            outcome = t.recent[slot]
             outcome.valid = not is_retraction
             outcome.key = row_mode.key
             outcome.truth = truth

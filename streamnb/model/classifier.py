@@ -18,6 +18,7 @@ from streamnb.model.engine import Engine
 from streamnb.model.explaining import Explanation, explain
 from streamnb.model.kernels.layout import JOINT, PREDICT
 from streamnb.model.kernels.packer import QUEUE_BYTES
+from streamnb.model.ledger import Ledger, Relabelled, notes_on_options
 from streamnb.model.options import DefaultKind, Options, TextModel, checked_renames
 from streamnb.model.reconfiguring import reconfigured
 from streamnb.model.relabelling import relabelled
@@ -117,7 +118,7 @@ class NaiveBayes(base.Classifier):
     def _open(self, engine: Engine) -> Self:
         self._engine = engine
         self._lock = threading.RLock()
-        self._ledger = snapshot.Ledger()
+        self._ledger = Ledger()
         return self
 
     @property
@@ -486,9 +487,13 @@ class NaiveBayes(base.Classifier):
         """
         with other._lock:  # One lock at a time, or two models that merge each other would hang.
             theirs = merging.at_unit_scale(other._engine)
+            their_ledger = other._ledger
+            their_clock = other.clock
         with self._lock:
             self._engine.encoder.admit_no_label()  # Or rows could still join the old queue.
-            self._engine = merging.merged(self._engine, theirs)
+            options = self.options, theirs.schema.options
+            ledger = self._ledger.merged(their_ledger, options, (self.clock, their_clock))
+            self._engine, self._ledger = merging.merged(self._engine, theirs), ledger
         return self
 
     def relabel(self, changes: Mapping[Any, Any]) -> Self:
@@ -512,7 +517,8 @@ class NaiveBayes(base.Classifier):
         renames = checked_renames(changes)
         with self._lock:
             self._engine.encoder.admit_no_label()
-            self._engine = relabelled(self._engine, renames)
+            ledger = self._ledger.noting(Relabelled(renames))
+            self._engine, self._ledger = relabelled(self._engine, renames), ledger
         return self
 
     def reconfigured(self, options: Options) -> Self:
@@ -529,19 +535,22 @@ class NaiveBayes(base.Classifier):
             If what was learned does not fit the settings.
         """
         with self._lock:
-            return self.__new__(type(self))._open(reconfigured(self._engine, options))
+            model = self.__new__(type(self))._open(reconfigured(self._engine, options))
+            notes = notes_on_options(self.options, options, self._engine.schema.learned_kinds())
+            model._ledger = self._ledger.noting(*notes)
+            return model
 
     def to_contents(self) -> container.Contents:
         """Give the header and the arrays of a snapshot. They share no memory with the model."""
         with self._lock:
             header, arrays = snapshot.contents_of(self._engine)
-        return header, arrays | self._ledger.to_arrays()
+            return header, arrays | self._ledger.to_arrays()
 
     @classmethod
     def from_contents(cls, contents: container.Contents) -> Self:
         """Make a model from what `to_contents` gave, or raise `InvalidSnapshot`."""
         model = cls.__new__(cls)._open(snapshot.engine_from(contents))
-        model._ledger = snapshot.Ledger.from_arrays(contents[1])
+        model._ledger = Ledger.from_arrays(contents[1])
         return model
 
     def to_bytes(self) -> bytes:

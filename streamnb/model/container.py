@@ -61,6 +61,12 @@ def is_complete(data: bytes) -> bool:
     return bool(len(data) >= size)
 
 
+def format_of(data: bytes) -> int:
+    """The format in which a snapshot that `unpack` accepts was written."""
+    _, version, *_ = _START.unpack_from(data)
+    return int(version)
+
+
 def unpack(data: bytes) -> Contents:
     """A snapshot's contents, migrated to the present format. Its arrays may be views of `data`.
 

@@ -72,7 +72,7 @@ def explain(engine: Engine, x: Row) -> Explanation:
     result.prior, *odds = _odds(
         rows, *(schema.class_by_label[each] for each in (result.label, result.runner_up))
     )
-    result.log_odds = result.prior + sum(odds)
+    result.log_odds = float(np.cumsum([result.prior, *odds])[-1])  # `sum` differs by Python.
     for (_, share), log_odds in zip(terms, odds, strict=True):
         share.log_odds = log_odds
         if share.value is not None or log_odds:

@@ -104,6 +104,11 @@ def is_time(value: Any) -> bool:
     return isinstance(value, str) and "_" not in value and time_parts(value) is not None
 
 
+def spaced_name(name: str) -> str:
+    """A name's words in lower case: "userId" and "user_id" become "user id"."""
+    return " ".join(_WORDS_OF_NAME.findall(name)).lower()
+
+
 def _is_unix_time(number: float) -> bool:
     return any(0.9e9 * unit < number < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
 
@@ -130,10 +135,10 @@ def judge(
         return Verdict("time", "times, which give the hour and the weekday")
     if may_ignore and sample.share(_OTHER_DATE.fullmatch) >= 0.9:
         return Verdict("ignore", UNCLEAR_DATES)
-    spaced_name = " ".join(_WORDS_OF_NAME.findall(name)).lower()  # "userId" becomes "user id".
+    words = spaced_name(name)
     is_whole = sample.is_whole()
-    is_id = is_whole and _ID_NAME.fullmatch(spaced_name)
-    is_row_number = is_whole and _ROW_NUMBER_NAME.fullmatch(spaced_name)
+    is_id = is_whole and _ID_NAME.fullmatch(words)
+    is_row_number = is_whole and _ROW_NUMBER_NAME.fullmatch(words)
     if may_ignore and (is_id or is_row_number) and sample.is_distinct(0.99, _FEWEST_IDS):
         return Verdict("ignore", "an id that does not repeat")
     if 3 * sample.share(reads_as_sentence) > 1:
@@ -143,12 +148,12 @@ def judge(
     if not sample.is_numeric():
         return _judge_words(sample, may_ignore)
     nonzero = [number for number in sample.numbers if number]  # 0 often stands for "never".
-    if nonzero and _TIME_NAME.fullmatch(spaced_name) and all(map(_is_unix_time, nonzero)):
+    if nonzero and _TIME_NAME.fullmatch(words) and all(map(_is_unix_time, nonzero)):
         return Verdict("time", "Unix times, which give the hour and the weekday")
     # Where values have types, digits are put in quotes on purpose.
     has_types = not decimal_mark
     is_quoted = has_types and all(type(each) is str and each.isdecimal() for each in present)
-    if is_quoted and not _QUANTITY_NAME.search(spaced_name):
+    if is_quoted and not _QUANTITY_NAME.search(words):
         return Verdict("categorical", "codes, since they are whole numbers in quotes")
     return Verdict("continuous", "numbers")
 

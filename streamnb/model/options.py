@@ -44,7 +44,7 @@ def checked_renames(changes: Any) -> Renames:
 
 def renamed(name: str | None, renames: Renames) -> str | None:
     """The text of what a class becomes, or None if it is retired."""
-    new = renames.get(name or "", name)
+    new = renames.get(name, name) if name else None
     return None if new is None else name_of(new, "a label")
 
 

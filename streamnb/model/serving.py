@@ -1,16 +1,18 @@
 """What a worker needs of a model, and its users do not."""
 
+from collections.abc import Callable
 from typing import Any
 
 from streamnb.model.classifier import NaiveBayes
-from streamnb.model.snapshot import EVENT_IDS as EVENT_IDS
-from streamnb.model.snapshot import Ledger
-from streamnb.model.values import Row
+from streamnb.model.ledger import Ledger
+from streamnb.model.values import Kind, Row
 
 
-def ledger_of(model: NaiveBayes) -> Ledger:
-    """What a worker has noted about the model. It travels with the model's snapshots."""
-    return model._ledger
+def take_ledger(model: NaiveBayes) -> Ledger:
+    """What workers have noted about a model. It is taken out, as the worker now keeps the notes."""
+    ledger = model._ledger
+    model._ledger = Ledger()
+    return ledger
 
 
 def usable_part(
@@ -34,6 +36,18 @@ def has_class(model: NaiveBayes, name: Any) -> bool:
     """Whether the model has a class with this text."""
     with model._lock:
         return name in model._engine.learned_schema().classes
+
+
+def class_names(model: NaiveBayes) -> list[str]:
+    """The text of each class, also of those that have no weight any more."""
+    with model._lock:
+        return list(model._engine.learned_schema().classes)
+
+
+def kind_finder(model: NaiveBayes) -> Callable[[str], Kind | None]:
+    """A function that gives a feature's kind, without learning the rows that wait."""
+    with model._lock:
+        return model._engine.learned_schema().kind_to_shape
 
 
 def known_spelling(model: NaiveBayes, label: Any) -> Any:

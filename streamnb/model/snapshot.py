@@ -1,10 +1,5 @@
 """A model as a snapshot's contents, and back. Nothing reaches a kernel unchecked."""
 
-from dataclasses import dataclass
-from typing import Self
-
-import numpy as np
-
 from streamnb.errors import InvalidSnapshot
 from streamnb.model.arrays import Arrays, Counters, size_of
 from streamnb.model.container import Contents
@@ -16,33 +11,6 @@ from streamnb.model.options import Options
 from streamnb.model.schema import Schema
 from streamnb.model.values import feature_name
 from streamnb.model.weighted import storing
-
-EVENT_IDS = "worker.ids"
-
-
-@dataclass
-class Ledger:
-    """What a worker has noted about a model. The model carries it, and never reads it."""
-
-    provenance: bytes = b""
-    """Which entries of a Redis log the model has counted."""
-    event_ids: bytes = b""
-    """The fingerprints of the latest events' ids."""
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        """Read it from a snapshot's arrays, which need not have one."""
-        ids = arrays.get(EVENT_IDS, np.zeros(0))
-        event_ids = ids.tobytes() if ids.dtype == np.int64 else b""
-        return cls(bytes(arrays.get("provenance", b"")), event_ids)
-
-    def to_arrays(self) -> Arrays:
-        """The arrays that it is stored in."""
-        arrays: Arrays = {}
-        if self.event_ids:
-            arrays[EVENT_IDS] = np.frombuffer(self.event_ids, np.int64)
-        arrays["provenance"] = np.frombuffer(self.provenance, np.uint8)
-        return arrays
 
 
 def contents_of(engine: Engine) -> Contents:

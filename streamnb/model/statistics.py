@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -334,7 +335,7 @@ class Statistics:
         name = names[-1]
         c = number[name]
         if options.priors:
-            state.classes.priors[c] = options.priors[name] / sum(options.priors.values())
+            state.classes.priors[c] = options.priors[name] / math.fsum(options.priors.values())
         if not options.costs:
             return
         costs = state.classes.costs

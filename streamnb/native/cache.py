@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib.machinery
 import inspect
 import logging
 import os
@@ -64,7 +65,8 @@ class Cache(caching.NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         function = self._function
-        tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+        abi = importlib.machinery.EXTENSION_SUFFIXES  # A free-threaded Python has its own.
+        tools = sys.implementation.cache_tag, abi, numba.__version__, llvmlite.__version__
         checks_bounds = vars(numba.config)["BOUNDSCHECK"]
         key = repr((signature, tools, checks_bounds, codegen.magic_tuple())).encode()
         beside = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))

@@ -103,9 +103,8 @@ class Answerer:
         received = self.channel.receive()
         if received is not None:
             entries = []
-            streams = received[
-                -1
-            ]  # Any reply before it is that of the script which was sent along.
+            # Any reply before the last is that of the script which was sent along.
+            streams = received[-1]
             if streams:
                 _, entries = streams[0]
             # Under load, Redis sends the last replies and fetches more while these are answered.
@@ -143,10 +142,15 @@ class Answerer:
         cursor = START
         for _ in range(_MOST_TAKE_OVER_READS):
             cursor, entries, *_ = self.link.call((*claim, cursor, "COUNT", _PER_READ))
-            self._take(state, [each for each in entries if each and not self._is_waiting(each[0])])
-            self._send_now()
+            left = [each for each in entries if each and not self._is_waiting(each[0])]
+            self.answer_now(state, left)
             if position_of(cursor) == (0, 0):
                 return
+
+    def answer_now(self, state: FoldState, entries: list[Entry]) -> None:
+        """Take requests that were not read from the channel, and send the replies."""
+        self._take(state, entries)
+        self._send_now()
 
     def _is_waiting(self, entry: bytes) -> bool:
         return entry in self.awaiting_position or entry in self.awaiting_checkpoint

@@ -2,17 +2,18 @@
 
 A blocked read for each model would take too many connections. Instead, Redis announces every key
 that changes under a prefix, as it would to a client that caches them (CLIENT TRACKING). Where it
-will not, every model is polled instead.
+will not, `lookouts.py` stands in.
 """
 
 import fnmatch
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from streamnb.errors import RedisRefused, RedisUnavailable
 from streamnb.service.host import Host, log
+from streamnb.service.lookouts import Lookouts
 from streamnb.wire import catalog
 from streamnb.wire.channel import OwnChannel
 from streamnb.wire.keys import is_pattern
@@ -25,8 +26,7 @@ ALL = "*"
 Ring = tuple[str, str]
 """A model, and which of its keys has changed, or "" if any may have."""
 
-_POLL_SECONDS = 0.01
-_POLL_SECONDS_PER_MODEL = 0.001
+_SECONDS_PER_PAGE = 0.1  # Of a scan that is repeated for ever, since nothing tells of new models.
 
 
 class Doorbell:
@@ -38,9 +38,10 @@ class Doorbell:
         before_wildcards = [re.split(r"[*?\[]", name)[0] for name in names]
         self._prefix = "snb:{" + os.path.commonprefix(before_wildcards)  # noqa: RUF071
         self._channels: dict[Node | None, OwnChannel] = {}
-        self._scans: list[Iterator[set[str]]] = []
+        self._scans: list[Iterator[set[Ring]]] = []
         self._connect_due = 0.0
-        self._poll_due = 0.0
+        self._page_due = 0.0
+        self._lookouts = Lookouts(host)
         self.is_tracking = True
         """False once Redis has refused CLIENT TRACKING."""
 
@@ -50,13 +51,13 @@ class Doorbell:
 
     def idle_seconds(self) -> float:
         """How long the worker may wait for a socket before it calls `rings` again."""
-        if self._scans:
-            return 0.0
-        due = self._connect_due if self.is_tracking else min(self._connect_due, self._poll_due)
+        due = self._page_due if self._scans else self._connect_due
+        if not self.is_tracking:
+            due = min(due, self._lookouts.due)
         return max(due - time.monotonic(), 0.0)
 
-    def rings(self, models: int) -> list[Ring]:
-        """What has changed since the last call. The more models there are, the rarer a poll."""
+    def rings(self, models: Collection[str]) -> list[Ring]:
+        """What has changed since the last call, among these models and any new ones."""
         found: list[Ring] = []
         try:
             for channel in self._channels.values():
@@ -65,19 +66,22 @@ class Doorbell:
             if now >= self._connect_due:
                 self._connect_due = now + 1
                 found += self._connect()
-            if not self.is_tracking and now >= self._poll_due:
-                self._poll_due = now + _POLL_SECONDS + models * _POLL_SECONDS_PER_MODEL
-                found.append((ALL, ""))
-            if self._scans:  # One page at a time, so that requests do not wait for a whole scan.
-                page = next(self._scans[0], None)
-                if page is None:
-                    del self._scans[0]
-                else:
-                    found += ((model, "") for model in page)
+            if not self.is_tracking:
+                found += ((name, "") for name in self._lookouts.rung(models))
+            # One page at a time, so that requests do not wait for a whole scan.
+            if self._scans and now >= self._page_due:
+                self._page_due = now if self.is_tracking else now + _SECONDS_PER_PAGE
+                found += ((name, "") for name in self._next_page() if name not in models)
         except (RedisUnavailable, RedisRefused):  # The replicas meet the same, and say so.
             self.close()
             self._connect_due = time.monotonic() + 0.2
         return found
+
+    def _next_page(self) -> set[str]:
+        page = next(self._scans[0], None)
+        if page is None:
+            del self._scans[0]
+        return {name for name, _ in page or ()}
 
     def _connect(self) -> list[Ring]:
         """Listen on every primary, and look for what came while nobody did."""
@@ -111,12 +115,13 @@ class Doorbell:
         except RedisRefused as error:
             # If Redis refuses everything, as for a wrong password, this raises instead.
             Link(self._host.address, slot, self._host.pool).call(("TIME",))
-            log.warning("polling each model, which is slower than CLIENT TRACKING: %s", error)
+            log.warning("using a connection for each model, for lack of CLIENT TRACKING: %s", error)
             self.is_tracking = False
 
     def close(self) -> None:
         """Stop listening. The next `rings` connects again."""
         self._scans.clear()
+        self._lookouts.close()
         while self._channels:
             _, channel = self._channels.popitem()
             channel.close()

@@ -4,6 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from streamnb.fold.state import FoldState
+from streamnb.model.container import FORMAT
 from streamnb.service.host import Host
 from streamnb.service.reader import Reader
 from streamnb.service.troubles import Troubles
@@ -68,7 +69,7 @@ class Heartbeat:
         self._report("", facts, report)
 
     def _report(self, lineage: str, facts: RedisFacts, figures: dict[str, Any]) -> None:
-        report = {"seen": facts.now, **figures, "troubles": dict(self._troubles)}
+        report = {"seen": facts.now, **figures, "format": FORMAT, "troubles": dict(self._troubles)}
         if self._host.is_shared:  # So this report may grow old while the worker lives.
             report["on_roster"] = True
         name = self._host.settings.name

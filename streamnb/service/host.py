@@ -9,9 +9,11 @@ from streamnb.errors import RedisRefused
 from streamnb.service.settings import WorkerSettings
 from streamnb.wire.address import Address
 from streamnb.wire.channel import Channel, OwnChannel, SharedChannel
-from streamnb.wire.keys import Keys
+from streamnb.wire.facts import RedisFacts
+from streamnb.wire.keys import ROSTER, Keys
 from streamnb.wire.link import Link, Pool
 from streamnb.wire.memory import Memory, info_fields
+from streamnb.wire.scripts import script
 from streamnb.wire.url import Node
 
 log = logging.getLogger("streamnb.service")
@@ -26,7 +28,7 @@ class Host:
 
     def __init__(self, url: str, settings: WorkerSettings, is_shared: bool) -> None:
         """If `is_shared`, no model has connections of its own."""
-        self.address = Address(url)
+        self.address = Address(url, settings.credential_provider)
         self.settings = settings
         self.is_shared = is_shared
         self.selector = selectors.DefaultSelector()
@@ -41,12 +43,21 @@ class Host:
         """The models that have remembered predictions in Redis."""
         self.may_leave_idle_models = False
         """True while Redis tells of new entries and one heartbeat speaks for all the models."""
+        self.clock_offset = 0.0
+        """Redis's clock less ours, in seconds, as the roster last showed it."""
         self._memories: dict[Node, tuple[float, Memory]] = {}
         self._may_ask_info = True
 
     def link(self, keys: Keys) -> Link:
         """A link for a model's commands that are answered at once, on the shared connections."""
         return Link(self.address, keys.slot, self.pool)
+
+    def roster(self) -> list[str]:
+        """The names of the live workers of many models, or none if this user may not see them."""
+        try:
+            return list(RedisFacts(self.link(ROSTER).call(script("facts", ROSTER))).workers)
+        except RedisRefused:
+            return []
 
     def channel(self, keys: Keys) -> Channel:
         """A way to wait for the entries of one of a model's streams."""

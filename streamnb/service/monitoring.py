@@ -38,8 +38,10 @@ _INPUTS = {
     "wrong": "1 if the feature looks wrong in recent requests. `streamnb status` says how.",
     "missing": "The share of recent requests without the feature.",
     "unseen": "The share of its recent values that were never learned.",
+    "outside": "The share of its recent values that lie outside the learned range.",
     "shift": "How far its recent values are from the learned ones.",
 }
+_OF_CLASSES = "recall", "average_precision"
 _MOST_LABELS = 20  # Features, and classes, of one model.
 _INPUT_SECONDS = 0.1
 _PUBLISH_SECONDS = 3  # A loop that takes longer to give its figures is shown as down.
@@ -143,10 +145,11 @@ class Exporter:
         models = self._figures
         if is_stalled:
             models = {model: figures | {"up": 0} for model, figures in models.items()}
+        yield GaugeMetricFamily("streamnb_models", "Models that this worker serves.", len(models))
         yield from _single_values(models)
         yield _trouble_gauge(models)
         yield from _input_gauges(self._inputs)
-        yield _recall_gauge(models)
+        yield from _class_gauges(models)
         yield from _quality_gauges(models)
 
 
@@ -170,13 +173,15 @@ def _trouble_gauge(models: Mapping[str, Figures]) -> Metric:
     return gauge
 
 
-def _recall_gauge(models: Mapping[str, Figures]) -> Metric:
-    about = "Of the commonest classes."
-    gauge = GaugeMetricFamily("streamnb_recall", about, labels=["model", "class", "window"])
-    for model, figures in models.items():
-        for name, window, value in figures.get("recalls", ()):
-            gauge.add_metric([model, name, window], value)
-    return gauge
+def _class_gauges(models: Mapping[str, Figures]) -> Iterator[Metric]:
+    for name in _OF_CLASSES:
+        labels = ["model", "class", "window"]
+        gauge = GaugeMetricFamily(f"streamnb_{name}", "Of the commonest classes.", labels=labels)
+        for model, figures in models.items():
+            for label, window, scores in figures.get("classes", ()):
+                if scores[name] is not None:
+                    gauge.add_metric([model, label, window], scores[name])
+        yield gauge
 
 
 def _quality_gauges(models: Mapping[str, Figures]) -> Iterator[Metric]:
@@ -227,12 +232,12 @@ def _state_figures(state: FoldState) -> Figures:
     }
     classes = summary["metrics"]["overall"]["classes"]
     commonest = sorted(classes, key=lambda name: -classes[name]["support"])[:_MOST_LABELS]
-    figures["recalls"] = []
-    for name in commonest:
-        for window, each in windows:
-            recall = each["classes"].get(name, {}).get("recall")
-            if recall is not None:
-                figures["recalls"].append((name, window, recall))
+    figures["classes"] = [
+        (name, window, each["classes"][name])
+        for name in commonest
+        for window, each in windows
+        if name in each["classes"]
+    ]
     if summary["drifts"]:
         figures["last_drift_timestamp_seconds"] = summary["drifts"][-1]["time"]
     return figures

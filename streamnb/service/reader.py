@@ -48,6 +48,8 @@ class Reader:
         self.state: FoldState | None = None
         self.lineage = ""
         """Which history of the model the state belongs to. See `decision.py`."""
+        self.older_checkpoint: bytes | None = None
+        """What was loaded last, if an earlier release wrote it."""
         self.queue: list[Entry] = []
         """Read and not yet folded."""
         self.reached_end_at = -math.inf
@@ -110,6 +112,7 @@ class Reader:
                 continue
             self.state = state
             self.lineage = facts.lineage
+            self.older_checkpoint = data if container.format_of(data) < container.FORMAT else None
             if faults:
                 self.log.warning("%s; falling back to %s", "; ".join(faults), name)
             self.log.info(

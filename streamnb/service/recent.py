@@ -66,7 +66,8 @@ class RecentRequests:
             self._compared = None
         if self._compared is None:
             given = state.trainer.metrics.answer_shares()
-            self._compared = inputs.compare(model, self._profile, self._rows(state), given)
+            learned = self._profile, state.provenance.learned_rows
+            self._compared = inputs.compare(model, *learned, self._rows(state), given)
         return self._compared
 
     def _profile_is_stale(self, model: NaiveBayes) -> bool:

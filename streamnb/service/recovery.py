@@ -6,13 +6,16 @@
 import json
 import secrets
 import time
+from collections.abc import Callable, Collection
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidSnapshot, RedisRefused
-from streamnb.fold.state import FoldState
+from streamnb.fold.state import Archive, FoldState
+from streamnb.model.container import FORMAT
 from streamnb.service.decision import Action, Writer, decide
 from streamnb.service.reader import NoGoodCheckpoint, Reader
 from streamnb.service.storage import Storage
+from streamnb.service.troubles import LEARNING
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import START, Position, position_of
 from streamnb.wire.scripts import script
@@ -22,10 +25,22 @@ _MOST_ACTIONS = 20
 _SPARE_SECONDS = 2  # For another worker's checkpoint, beyond the interval between two.
 
 
+class OlderWorkers(NotReady):
+    """Workers of an earlier release serve the model, and would answer and refuse otherwise."""
+
+
 class Recovery:
     """Loads, creates or repairs a replica's state until it can follow the log."""
 
-    def __init__(self, reader: Reader, storage: Storage, waits_to_be_wanted: bool) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        storage: Storage,
+        roster: Callable[[], Collection[str]],
+        waits_to_be_wanted: bool,
+    ) -> None:
+        """`roster` gives the names of the live workers of many models."""
+        self._roster = roster
         self.reader = reader
         self.storage = storage
         self.log = reader.log
@@ -45,6 +60,10 @@ class Recovery:
         for _ in range(_MOST_ACTIONS):
             facts = reader.fetch_facts(reader.state)
             action = decide(facts, reader.copy, self._as_writer())
+            is_from_before = reader.older_checkpoint and facts.lineage == reader.lineage
+            if reader.state and is_from_before and action is not Action.DROP:
+                self._upgrade(reader.state, facts)
+                continue
             if action is Action.FOLLOW:
                 self._waiting_since = None
                 return facts
@@ -64,6 +83,31 @@ class Recovery:
         raise NotReady(
             f"the log of {self.keys.model!r} is being trimmed faster than it can be read"
         )
+
+    def _upgrade(self, state: FoldState, facts: RedisFacts) -> None:
+        """Take a model over from an earlier release, once all of that release's workers are gone.
+
+        The fork keeps out any that was only paused, as it cannot read the new checkpoint.
+        """
+        if facts.needs_roster:
+            facts.roster = self._roster()
+        older = [
+            name
+            for name, report in facts.workers.items()
+            if report.get("format", 0) < FORMAT and LEARNING not in report.get("troubles", {})
+        ]
+        if older:
+            raise OlderWorkers(f"waiting for the workers of an earlier release to stop: {older[0]}")
+        if facts.number("serial") != self._loaded_serial:
+            self._reload(facts)
+            return
+        position = state.progress.position
+        about = Archive(position, "before upgrade", state.model.learned, ({}, {}))
+        pieces = [self.reader.older_checkpoint]
+        self.storage.add_bytes_to_history(self.link, facts.lineage, about, pieces)
+        self.link.call(script("upgrade", self.keys, facts.lineage, position))
+        if self._fork(state, facts):
+            self.log.info("upgraded the model; snapshot %s has it as it was", position)
 
     def _as_writer(self) -> Writer:
         has_waited = False
@@ -183,6 +227,7 @@ class Recovery:
             return False
         self.reader.state = state
         self.reader.lineage = lineage
+        self.reader.older_checkpoint = None
         if replaced:
             self.log.warning("the log was replaced; going on from the new one's start")
         if lost:

@@ -12,9 +12,9 @@ from streamnb.service.labels import take_labels
 from streamnb.service.logs import ModelLog
 from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.recent import MOST_BYTES
-from streamnb.service.recovery import Recovery
+from streamnb.service.recovery import OlderWorkers, Recovery
 from streamnb.service.storage import Storage
-from streamnb.service.troubles import LEARNING
+from streamnb.service.troubles import LEARNING, UPGRADE
 from streamnb.service.upkeep import Upkeep
 from streamnb.wire.facts import RedisFacts
 from streamnb.wire.keys import Keys
@@ -42,7 +42,7 @@ class Replica:
         storage = Storage(self.keys, host.settings, lambda: host.memory(self.reader.link))
         self.reader = Reader(self.keys, link, host.channel(self.keys))
         self.answerer = Answerer(self.keys, host.settings.name, host.channel(self.keys), link)
-        self.recovery = Recovery(self.reader, storage, waits_to_be_wanted=is_found)
+        self.recovery = Recovery(self.reader, storage, host.roster, waits_to_be_wanted=is_found)
         self.upkeep = Upkeep(self.reader, storage, host)
         self.troubles = self.upkeep.troubles
         self.connected = False
@@ -63,7 +63,7 @@ class Replica:
         """When it needs a step even if nothing is sent to it, by the monotonic clock."""
         if self.following:
             return self.upkeep.due
-        if LEARNING in self.troubles:  # It goes on reporting why it cannot learn.
+        if self.troubles.is_stalled:  # It goes on reporting why it cannot learn.
             return min(self._retry_at, self.upkeep.due)
         return self._retry_at
 
@@ -106,7 +106,7 @@ class Replica:
                     self._follow(state)
         except Exception as error:
             self._disconnect(error, time.monotonic() - started)
-        if not self.following and LEARNING in self.troubles and started >= self.upkeep.due:
+        if not self.following and self.troubles.is_stalled and started >= self.upkeep.due:
             with contextlib.suppress(RedisUnavailable, RedisRefused):
                 self.upkeep.show_trouble()
 
@@ -164,6 +164,7 @@ class Replica:
             self.host.check_server(self.reader.link)
         facts_in_step = self.recovery.reconcile(reconnected=not self.connected)
         self._retry_at = time.monotonic() + _WAIT_SECONDS
+        self.troubles.pop(UPGRADE, None)
         state = self.reader.state
         if state:
             facts = facts_in_step or self.reader.fetch_facts(state)
@@ -195,6 +196,11 @@ class Replica:
 
     def _report(self, error: Exception, may_pass: bool) -> None:
         """Log an error, unless it is one more of the same. One that lasts becomes a trouble."""
+        if isinstance(error, OlderWorkers):
+            if UPGRADE not in self.troubles:
+                self.log.warning("%s", error)
+            self.troubles[UPGRADE] = str(error)
+            return
         is_expected = isinstance(error, StreamNBError | MemoryError | OSError)
         if isinstance(error, MemoryError):
             why = "out of memory"
@@ -229,8 +235,8 @@ class Replica:
     def close(self, checkpoint: bool) -> None:
         """Stop serving the model, if asked with a last checkpoint."""
         try:
-            if checkpoint and self.reader.state:
-                self.upkeep.sign_off(self.reader.state)
+            if checkpoint:
+                self.upkeep.sign_off(None if self.reader.older_checkpoint else self.reader.state)
         except (RedisUnavailable, RedisRefused) as error:
             self.log.warning("no last checkpoint, so the next start replays more: %s", error)
         finally:

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -30,3 +31,5 @@ class WorkerSettings(Settings):
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     metrics_host: str = "127.0.0.1"
     log_json: bool = False
+    credential_provider: Any = None
+    """One of redis-py's."""

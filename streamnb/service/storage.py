@@ -65,13 +65,19 @@ class Storage:
     ) -> list[Any]:
         """Add a model, unless the newest is younger than `min_age` seconds. Gives its bytes."""
         pieces = container.pieces(*model.contents)
+        self.add_bytes_to_history(link, lineage, model, pieces, min_age)
+        return pieces
+
+    def add_bytes_to_history(
+        self, link: Link, lineage: str, model: Archive, pieces: list[Any], min_age: float = 0
+    ) -> None:
+        """`add_to_history` for a model that is stored as these bytes."""
         size = sum(map(len, pieces))
         about = json.dumps({"reason": model.reason, "learned": model.learned, "bytes": size})
         kept = self.settings.snapshot_keep
         age = int(min_age * 1000)
         value = self._stored(link, pieces, "snapshot")
         link.call(script("keep", self.keys, lineage, kept, age, model.position, about, value))
-        return pieces
 
     def checkpoint_job(self, state: FoldState, lineage: str, facts: RedisFacts) -> Job:
         """Copy the state now, and give the job that stores it as the checkpoint.

@@ -135,11 +135,12 @@ class Upkeep:
         saver.wanted = -1
         return True
 
-    def sign_off(self, state: FoldState) -> None:
-        """Leave the model's list of workers, and write a last checkpoint."""
+    def sign_off(self, state: FoldState | None) -> None:
+        """Leave the model's list of workers, and write a last checkpoint of the state."""
         self.saver.finish_job()
         self.link.call(("HDEL", self.keys.key("workers"), self.host.settings.name))
-        self.saver.checkpoint_now(state)
+        if state:
+            self.saver.checkpoint_now(state)
 
     def _expire_predictions(self, state: FoldState, facts: RedisFacts) -> float:
         """End what has waited too long for a label. Gives the seconds until there is more to do."""

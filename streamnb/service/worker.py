@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from streamnb.errors import InvalidConfig, RedisRefused, RedisUnavailable
 from streamnb.model.values import shown
+from streamnb.service.admission import Admission
 from streamnb.service.doorbell import ALL, Doorbell
 from streamnb.service.host import Host, log
 from streamnb.service.replica import Replica
 from streamnb.service.settings import WorkerSettings
+from streamnb.service.troubles import UPGRADE
 from streamnb.service.warm_up import warm_up
 from streamnb.wire import scripts
 from streamnb.wire.channel import BLOCK_MILLISECONDS
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _MOST_WITH_OWN_CONNECTIONS = 8
 _MOST_TROUBLES_REPORTED = 20
 _LONGEST_WAIT = 0.25
+_ROSTER_FACTS_SECONDS = 10
 _TURN_SECONDS = 0.005  # Then models that were rung meanwhile get in line.
 
 
@@ -56,18 +59,19 @@ class Worker:
         }
         self._line = dict(self.replicas)
         """The replicas that may soon need a step, in order."""
-        self._unserved: set[str] = set()
-        """Models that match a pattern, but came when there were `max_models` already."""
+        self._admission = Admission(self.host, self.replicas)
+        self._roster_facts_due = 0.0
         self._round_due = 0.0
         self._roster_due = 0.0
         self.is_on_roster = False
 
     @property
     def is_serving(self) -> bool:
-        """Whether start-up is over: each model is followed, or has failed."""
+        """Whether start-up is over: each model is followed, has failed, or awaits an upgrade."""
         is_known = self.is_on_roster or not self._patterns
         return is_known and all(
-            each.following or each.failure for each in list(self.replicas.values())
+            each.following or each.failure or UPGRADE in each.troubles
+            for each in list(self.replicas.values())
         )
 
     def prepare(self) -> None:
@@ -134,65 +138,72 @@ class Worker:
             if replica.due < self._round_due:
                 self._line[name] = replica
                 if replica.is_gone and name not in self._names:
-                    del self.replicas[name], self._line[name]
-                    replica.close(checkpoint=False)
+                    del self._line[name]
+                    self._admission.dismiss(name, checkpoint=False)
+        for name in self._admission.second_looks():
+            self._take_on(name)
         if self._doorbell and now >= self._roster_due:
             self._roster_due = now + 1
-            self._sign_roster(self._doorbell)
+            self._sign_roster()
 
     def _hear(self, doorbell: Doorbell) -> None:
         """Line up the models that have something new."""
-        for name, key in doorbell.rings(len(self.replicas)):
+        for name, key in doorbell.rings(self.replicas.keys()):
             if name == ALL:
                 for replica in self.replicas.values():
                     replica.wake("")
                 self._line |= self.replicas
                 continue
-            found = self.replicas.get(name) or self._take_on(doorbell, name)
-            if found:
-                found.wake(key)
-                self._line[name] = found
+            if name in self.replicas:
+                self.replicas[name].wake(key)
+                self._line[name] = self.replicas[name]
+            elif doorbell.matches(name) and name not in self._admission.unserved:
+                self._take_on(name)
 
-    def _take_on(self, doorbell: Doorbell, name: str) -> Replica | None:
-        """Start serving a new model, if it matches a pattern and there is room."""
-        if not doorbell.matches(name):
-            return None
-        if len(self.replicas) < self.settings.max_models:
-            self._unserved.discard(name)
-            return self.replicas.setdefault(name, Replica(self.host, name, is_found=True))
-        if not self._unserved:
-            log.error("not serving %s, nor any other new model, past --max-models", name)
-        if len(self._unserved) < self.settings.max_models:
-            self._unserved.add(name)
-        return None
+    def _take_on(self, name: str) -> None:
+        """Start serving a model that matches a pattern, if it needs that and there is room."""
+        replica = self._admission.consider(name)
+        if replica:
+            self._line[name] = replica
+        for dismissed in [each for each in self._line if each not in self.replicas]:
+            del self._line[dismissed]
 
-    def _sign_roster(self, doorbell: Doorbell) -> None:
+    def _sign_roster(self) -> None:
         """Send the one heartbeat that speaks for all this worker's models."""
         link = self.host.link(ROSTER)
         report = self._roster_report()
         was_on_roster = self.is_on_roster
         self.is_on_roster = False
         with contextlib.suppress(RedisUnavailable, RedisRefused):
-            facts = RedisFacts(link.call(scripts.script("facts", ROSTER)))
-            report["seen"] = facts.now
-            beat: Any = "", GROUP, self.settings.name, encode(report), *facts.dead_workers()
+            dead = []
+            if not was_on_roster or time.monotonic() >= self._roster_facts_due:
+                facts = RedisFacts(link.call(scripts.script("facts", ROSTER)))
+                self._roster_facts_due = time.monotonic() + _ROSTER_FACTS_SECONDS
+                self.host.clock_offset = facts.clock_offset
+                dead = facts.dead_workers()
+            report["seen"] = int(1000 * (time.time() + self.host.clock_offset))
+            beat: Any = "", GROUP, self.settings.name, encode(report), *dead
             link.call(scripts.script("heartbeat", ROSTER, *beat))
             self.is_on_roster = True
-        self.host.may_leave_idle_models = self.is_on_roster and doorbell.is_tracking
+        self.host.may_leave_idle_models = self.is_on_roster
         if self.is_on_roster and not was_on_roster and self._patterns:
             log.info("%s: serving on %s", ",".join(self._patterns), self.host.address)
 
     def _roster_report(self) -> dict[str, Any]:
         """What the worker serves, and the first trouble of each model that has one."""
         troubles = {}
+        awaited = None
         for model, replica in self.replicas.items():
-            if replica.troubles:
-                troubles[model] = next(iter(replica.troubles.values()))
-        for model in self._unserved:
+            others = [text for cause, text in replica.troubles.items() if cause != UPGRADE]
+            if others:
+                troubles[model] = others[0]
+            awaited = replica.troubles.get(UPGRADE, awaited)
+        for model in self._admission.unserved:
             troubles[model] = f"not served, past --max-models ({len(self.replicas):,})"
         return {
             "models": self._names,
             "serving": len(self.replicas),
+            UPGRADE: awaited,
             "troubles": dict(list(troubles.items())[:_MOST_TROUBLES_REPORTED]),
         }
 

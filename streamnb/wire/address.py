@@ -43,8 +43,13 @@ class Address(Url):
     A *lookout* is a connection that is used only to ask a sentinel or a Cluster node the way.
     """
 
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
+    def __init__(self, url: str, credential_provider: Any = None) -> None:
+        super().__init__(url, credential_provider)
+        self.failures: dict[Node, Exception] = {}
+        """Why the last try to connect failed, for each node where it did."""
+        self.demotions = 0
+        """Goes up whenever a node proves to be a replica. Its name may now lead to the primary, so
+        connections from before are not used again."""
         self.changes = 0
         """Goes up whenever some slot's node may be another."""
         self._default: Node | None = None if self.service else self.nodes[0]
@@ -77,6 +82,14 @@ class Address(Url):
         if afresh and not self._is_standalone:
             self._look({})
         return {each.primary: each.first for each in self._ranges} or {self._default: 0}
+
+    def note_failure(self, node: Node, error: Exception) -> Exception:
+        """Remember that connecting to a node has failed, and give the error to raise."""
+        failure = self.failure(error)
+        if node not in self.nodes:
+            failure = type(failure)(f"at its node {node[0]}:{node[1]}, {failure}")
+        self.failures[node] = failure
+        return failure
 
     def redirect(self, slot: int, node: Node) -> None:
         """Note that Redis has said which node has a slot."""

@@ -40,7 +40,8 @@ class _Connection:
         try:
             await self._opened.connect()
         except (redis.RedisError, OSError) as error:
-            raise self.address.failure(error) from None
+            raise self.address.note_failure(self.node, error) from None
+        self.address.failures.pop(self.node, None)
         self._opened.socket_timeout = None  # An exchange has one deadline for all of its I/O.
         self.address.watch(self)
 
@@ -121,9 +122,9 @@ class AsyncLink:
         self._slot = slot
         self._changes_seen = changes
         last = self._connection
-        if last and (is_same_way or last.node == self.address.node_of(slot)):
-            return last
-        return None
+        if not last or last.diagnosis.is_stale():
+            return None
+        return last if is_same_way or last.node == self.address.node_of(slot) else None
 
     async def _connect(self, slot: int) -> _Connection:
         await self.close()

@@ -4,7 +4,7 @@ A table of events has the labels in its first column and the weights (or nulls) 
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import types
@@ -28,27 +28,6 @@ class Part(NamedTuple):
     """The name of the entry's field: "arrow" or "jsonl"."""
     data: bytes
     rows: int
-
-
-class FeedProgress(NamedTuple):
-    """How much of a file has been fed. Each of its batches carries this."""
-
-    run: int = 0
-    """Goes up each time that the file is fed again on purpose."""
-    rows: int = 0
-    digest: str = ""
-    """Of those rows, so that a file that has grown can be told from one that was edited."""
-
-    def __str__(self) -> str:
-        return f"{self.run} {self.rows} {self.digest}"
-
-    @classmethod
-    def parse(cls, text: bytes | None) -> Self:
-        """Read what `str` wrote. Nothing means that no row has been fed."""
-        if not text:
-            return cls()
-        run, rows, digest = text.decode().split(" ")
-        return cls(int(run), int(rows), digest)
 
 
 def _sent_type(kind: pa.DataType) -> pa.DataType:

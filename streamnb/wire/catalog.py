@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from streamnb.wire.address import Address
 from streamnb.wire.keys import is_model_name
@@ -22,19 +23,22 @@ def model_of(key: bytes) -> tuple[str, str] | None:
     return name, match[2].decode()
 
 
-def scan(link: Link) -> Iterator[set[str]]:
-    """The models on the link's node, a page of keys at a time."""
+def scan(link: Link) -> Iterator[set[tuple[str, str]]]:
+    """The models on the link's node with their kinds of key, a page of keys at a time."""
     cursor = None
     while cursor != b"0":
         cursor, keys = link.call(("SCAN", cursor or 0, "MATCH", "snb:{*}:*", "COUNT", 2000))
-        yield {name for name, _ in filter(None, map(model_of, keys))}
+        yield set(filter(None, map(model_of, keys)))
 
 
-def model_names(url: str) -> list[str]:
-    """The names of the models on every primary, sorted."""
-    address = Address(url)
-    names: set[str] = set()
-    for slot in address.primaries(afresh=True).values():
+def model_names(url: str, credential_provider: Any = None) -> list[str]:
+    """The names of the models on every primary, sorted. Raises if one cannot be reached."""
+    address = Address(url, credential_provider)
+    found: set[tuple[str, str]] = set()
+    for node, slot in address.primaries(afresh=True).items():
         with contextlib.closing(Link(address, slot)) as link:
-            names.update(*scan(link))
-    return sorted(names)
+            reached = link.connect().node
+            if node in address.failures and reached != node:
+                raise address.failures[node]
+            found.update(*scan(link))
+    return sorted({name for name, kind in found if kind != "requests"})

@@ -105,10 +105,10 @@ class OwnChannel:
             self._inbox = _Inbox(connection)
         return self._inbox
 
-    def send(self, *commands: Command) -> None:
-        """Send commands without waiting for their replies."""
+    def send(self, *commands: Command, unawaited: Command = ()) -> None:
+        """Send commands without waiting for their replies. One more may follow, that blocks."""
         try:
-            self._open().connection.send(commands)
+            self._open().connection.send([*commands, unawaited] if unawaited else commands)
         except BaseException:
             self.close()
             raise
@@ -135,6 +135,8 @@ class OwnChannel:
 
     def check_alive(self) -> None:
         """Raise if a reply is long overdue. A server that hangs keeps its connections open."""
+        if self._inbox and self._inbox.connection.diagnosis.is_stale():
+            raise RedisUnavailable(f"Redis at {self._link.address} has another primary")
         is_silent = not self.readable and time.monotonic() - self._active_at > REPLY_SECONDS
         if self._inbox and self.expected and is_silent:
             self._link.address.suspect(self._inbox.connection.node)

@@ -51,7 +51,8 @@ class Connection:
         try:
             self._opened.connect()
         except (redis.RedisError, OSError) as error:
-            raise address.failure(error) from None
+            raise address.note_failure(node, error) from None
+        address.failures.pop(node, None)
         # Our one use of something private. redis-py has no public way to interrupt a read from
         # another thread, as `sever` must, or to wait on many connections, as a worker must.
         self.socket = cast(socket.socket, self._opened._sock)
@@ -62,6 +63,8 @@ class Connection:
 
     def is_usable(self) -> bool:
         """Whether neither side has closed it. Ask only while no reply is due."""
+        if self.diagnosis.is_stale():
+            return False
         if self._is_open and time.monotonic() - self._used_at > _IDLE_SECONDS:
             try:
                 return not self._opened.can_read(timeout=0)  # Only its end can be there to read.

@@ -72,6 +72,12 @@ class Diagnosis:
         self._node = node
         self.has_heard = False
         """Whether Redis has sent anything yet. The connection sets it."""
+        self._demotions = address.demotions
+        self._has_expired = False
+
+    def is_stale(self) -> bool:
+        """Whether a new connection might reach a better server, or log in afresh."""
+        return self._has_expired or self._demotions != self._address.demotions
 
     def broken(self, error: Exception) -> RedisUnavailable:
         """What to raise for one of the `CONNECTION_ERRORS`."""
@@ -111,8 +117,17 @@ class Diagnosis:
         code = text.partition(" ")[0]
         if code == "MOVED":
             slot = int(text.split()[1])
-            address.redirect(slot, self._node_named_by(text))
+            owner = self._node_named_by(text)
+            failure = address.failures.get(owner) if owner == address.node_of(slot) else None
+            address.redirect(slot, owner)
+            if failure:  # This node was asked only because the owner could not be.
+                return type(failure)(str(failure))
             return Moved(f"Redis at {address} keeps redirecting")
+        if code == "READONLY" and not self.is_stale():
+            address.demotions += 1
+        if code in ("NOAUTH", "WRONGPASS") and "credential_provider" in address.options:
+            self._has_expired = True
+            return NotReady(f"Redis at {address} no longer accepts this connection's token")
         if code == "OOM":
             return Full(
                 f"Redis at {address} is full; a worker frees it as it learns, or raise maxmemory"

@@ -1,6 +1,7 @@
 """What a Redis URL says, and how to connect by it. No message here shows a password."""
 
 import errno
+import ipaddress
 import re
 import ssl
 from typing import Any
@@ -10,6 +11,7 @@ import redis
 from redis.connection import parse_url
 
 from streamnb.errors import InvalidConfig, RedisRefused, RedisUnavailable
+from streamnb.wire.logins import AsyncNamedTls, Credentials, NamedTls, NoCredentials
 
 CONNECT_SECONDS = 3.0
 
@@ -41,14 +43,20 @@ def says_too_many_clients(error: object) -> bool:
 class Url:
     """A checked Redis URL. As text it names the servers only, so messages may show it."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, credential_provider: Any = None) -> None:
         try:
             self._parse(url)
         except (ValueError, TypeError):
             raise InvalidConfig(_BAD_URL) from None  # Theirs may quote part of the password.
+        if credential_provider is not None:
+            if self.options.get("password"):
+                raise InvalidConfig("give a password in the URL or a credential provider, not both")
+            self.options.pop("username", None)
+            self.options["credential_provider"] = Credentials(credential_provider)
 
     def _parse(self, url: str) -> None:
         parts = urlsplit(url)
+        parts = parts._replace(scheme=parts.scheme.replace("valkey", "redis"))
         # An @ after the host means that a character of the password has ended the host early.
         has_stray_at = "@" in parts.path + parts.query + parts.fragment
         if parts.scheme not in _SCHEMES or (has_stray_at and parts.scheme != "unix"):
@@ -67,6 +75,7 @@ class Url:
             raise ValueError
         default_port = 26379 if sentinel else 6379
         self.nodes = [_node(host, default_port) for host in hosts.split(",")]
+        self._host_name = next((host for host, _ in self.nodes if not _is_ip(host)), None)
         self._read_options(f"{scheme}://{login}{at}/{path.lstrip('/')}?{parts.query}")
         self.connection(redis.connection, self.nodes[0])  # Refuses an unknown option now.
 
@@ -97,7 +106,17 @@ class Url:
             return module.UnixDomainSocketConnection(**self.options)
         kind = module.SSLConnection if self.scheme == "rediss" else module.Connection
         host, port = node
-        options = {"socket_keepalive": True, **self.options, "host": host, "port": port}
+        options: dict[str, Any] = {
+            "socket_keepalive": True,
+            **self.options,
+            "host": host,
+            "port": port,
+        }
+        if self.scheme == "rediss" and self._host_name and _is_ip(host):
+            kind = NamedTls if module is redis.connection else AsyncNamedTls
+            connection = kind(**options)
+            connection.certified_name = self._host_name
+            return connection
         return kind(**options)
 
     def lookout(self, node: Node) -> Any:
@@ -106,12 +125,15 @@ class Url:
         connection.socket_timeout = connection.socket_connect_timeout = 1.0
         if self.service:
             connection.db = 0
+            connection.credential_provider = None
             connection.username = self._sentinel_username
             connection.password = self._sentinel_password
         return connection
 
     def failure(self, error: Exception) -> Exception:
         """What to raise when connecting failed."""
+        if isinstance(error, NoCredentials):
+            return NotReady(f"cannot log in to Redis at {self}: {error}")
         if isinstance(error, redis.BusyLoadingError):
             return NotReady(f"Redis at {self} is loading its data")
         if says_too_many_clients(error):
@@ -132,6 +154,14 @@ class Url:
         """An error's text with the password blanked out."""
         password = str(self.options.get("password") or "")
         return str(error).replace(password, "***") if password else str(error)
+
+
+def _is_ip(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
 
 
 def _node(host: str, default_port: int) -> Node:

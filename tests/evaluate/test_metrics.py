@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from river import drift, metrics
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from streamnb import NaiveBayes
 from streamnb.metrics.drift import SETTINGS, Drift
@@ -125,3 +126,21 @@ def test_a_steady_stream_raises_no_alarm_and_a_reloaded_detector_agrees(rate):
     twin = Drift(detector.errors)
     worse = errors([rate + 0.1] * 200)
     assert list(detector.rises(worse)) == list(twin.rises(worse)) != []
+
+
+def test_the_recent_areas_are_scikit_learns_also_after_a_merge_of_classes():
+    scorecard = Metrics()
+    parts = NaiveBayes().score_then_learn(*split(ROWS))
+    scorecard.record(parts)
+    proba = pd.DataFrame(parts[-1].proba[-1000:], columns=parts[-1].classes)
+    truths = pd.Series(split(ROWS)[1][-1000:])
+    merged = scorecard.relabelled({"b": "a"})
+    for each, scores, is_own in (
+        (scorecard, proba["a"], truths == "a"),
+        (merged, proba["a"] + proba["b"], truths != "c"),
+    ):
+        figures = each.recent()["classes"]["a"]
+        assert figures["average_precision"] == pytest.approx(
+            average_precision_score(is_own, scores)
+        )
+        assert figures["roc_auc"] == pytest.approx(roc_auc_score(is_own, scores))

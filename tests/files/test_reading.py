@@ -14,6 +14,7 @@ from streamnb.files.dataset import Dataset
 from streamnb.files.delimited import Delimited
 from streamnb.files.lines import Lines
 from streamnb.files.reading import Reading
+from streamnb.files.structured import JsonLines
 from streamnb.model.rows.frames import as_list, rows_of
 from tests.rows import public
 
@@ -360,3 +361,9 @@ def test_reading_ahead_changes_no_row_line_or_digest(tmp_path, monkeypatch, shap
     assert len(sizes) > 50
     monkeypatch.setattr(Lines, "read_ahead", lambda *_: None)
     assert ahead == outcome()
+
+
+@pytest.mark.parametrize("block", [b'null\n{"x":1}\n', b'{"x":1}\nnull\n'])
+def test_arrow_never_gets_a_line_that_is_no_object(block, monkeypatch):
+    monkeypatch.setattr("pyarrow.json.read_json", lambda *_: pytest.fail("pyarrow 21 would crash"))
+    assert JsonLines(None, keeps_text=False)._regular_rows(block) is None

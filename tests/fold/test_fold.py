@@ -71,17 +71,15 @@ def test_an_id_is_used_up_only_by_an_event_that_is_accepted():
 def test_a_format_1_checkpoint_opens_whole():
     header, arrays = container.unpack((FIXTURES / "format-1-checkpoint.snb").read_bytes())
     again, arrays_again = FoldState.from_contents((header, arrays)).to_contents()
-    assert (
-        again["worker"]["books"].pop("relabels")
-        == again["worker"]["books"].pop("default_names")
-        == again["worker"]["books"].pop("milestones")
-        == []
-    )
+    for name in again["worker"]["books"].keys() - header["worker"]["books"].keys():
+        assert again["worker"]["books"].pop(name) == []
     assert again["worker"].pop("left_out") == {}
     assert again["worker"]["config"]["late_labels"].pop("max_bytes") is None
     assert json.loads(json.dumps(again)) == header
     provenances = (Provenance.from_bytes(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)
+    assert not arrays_again["metrics.recent_proba"].any()
+    del arrays["metrics.recent_proba"]
     for name, array in arrays.items():
         assert (arrays_again[name] == array).all(), name
     figures = FoldState.from_contents(
@@ -89,7 +87,7 @@ def test_a_format_1_checkpoint_opens_whole():
     ).summary()
     overall, recent = figures["metrics"].values()  # It has so few rows that all are recent.
     assert (overall["confusion"], overall["accuracy"]) == (recent["confusion"], recent["accuracy"])
-    assert overall["classes"]["a"].items() > recent["classes"]["a"].items()
+    assert overall["classes"]["a"] == recent["classes"]["a"]
 
 
 def test_a_format_2_checkpoint_opens():

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import streamnb
 from streamnb.model.kernels import packer
 from streamnb.native import objects
+from streamnb.native.cache import Cache
 from tests.rows import learned, mixed_rows
 
 SMALL_KERNEL = """
@@ -85,3 +87,17 @@ def test_python_packs_the_rows_where_objects_are_laid_out_otherwise(monkeypatch)
     monkeypatch.setattr(packer, "_compiled", packer._compiled.__wrapped__)
     assert packer._compiled() == (packer.decline, packer.decline)
     assert learned(rows).to_bytes() == expected
+
+
+def test_a_free_threaded_python_has_machine_code_of_its_own(monkeypatch):
+    def path():
+        return Cache(learned)._path("signature", SimpleNamespace(magic_tuple=tuple))
+
+    ordinary = path()
+    monkeypatch.setattr("importlib.machinery.EXTENSION_SUFFIXES", [".cpython-314t.so"])
+    assert path() != ordinary
+
+
+def test_priors_are_summed_alike_on_every_python():
+    model = learned([({}, label) for label in range(10)], priors=dict.fromkeys(range(10), 0.1))
+    assert set(model._engine.statistics.state.classes.priors[:10]) == {0.1}

@@ -19,7 +19,7 @@ from tests.rows import (
     mixed_rows,
     split,
 )
-from tests.servers import eventually
+from tests.servers import Cluster, eventually
 
 ROWS = mixed_rows(60)
 SECRET = "s3cr3t-w0rd"
@@ -122,27 +122,102 @@ def test_url_options_cannot_change_how_replies_are_read(server, check_main_job):
     check_main_job(server.url + "?protocol=3&decode_responses=True&socket_timeout=0.001")
 
 
-def test_tls(start_server, check_main_job, connect, tmp_path):
+def certificate_for(names, directory):
+    """Its path, and a server's settings for using it."""
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
-    key = tmp_path / "key.pem"
-    certificate = tmp_path / "certificate.pem"
-    port = free_port()
+    key = directory / "key.pem"
+    certificate = directory / "certificate.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
-    request += " -addext subjectAltName=IP:127.0.0.1"
+    request += f" -addext subjectAltName={names}"
     subprocess.run(
         [*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
     )
-    start_server(
-        f"tls-port {port}",
-        f"tls-cert-file {certificate}",
-        f"tls-key-file {key}",
-        "tls-auth-clients no",
-    )
+    settings = f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no"
+    return certificate, settings
+
+
+def test_tls(start_server, check_main_job, connect, tmp_path):
+    certificate, settings = certificate_for("IP:127.0.0.1", tmp_path)
+    port = free_port()
+    start_server(f"tls-port {port}", *settings)
     client = check_main_job(f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}")
     assert len(client.predict_many(split(ROWS * 100)[0])) == 6000
     with pytest.raises(RedisRefused, match="CERTIFICATE_VERIFY_FAILED"):
         connect(f"rediss://127.0.0.1:{port}").status()
+
+
+@pytest.mark.parametrize("second", ["DNS:localhost", "IP:127.0.0.1", "DNS:other.test"])
+def test_a_tls_cluster_that_announces_ips(
+    start_server, check_main_job, connect, cli, tmp_path_factory, second
+):
+    trusted = tmp_path_factory.mktemp("tls") / "trusted.pem"
+    made = [certificate_for(n, tmp_path_factory.mktemp("tls")) for n in ("DNS:localhost", second)]
+    trusted.write_text("".join(certificate.read_text() for certificate, _ in made))
+    ports = free_port(), free_port()
+    nodes = [
+        start_server(
+            *Cluster.settings(),
+            *settings,
+            f"tls-port {port}",
+            f"tls-ca-cert-file {trusted}",
+            "tls-cluster yes",
+            "cluster-announce-ip 127.0.0.1",
+        )
+        for port, (_, settings) in zip(ports, made, strict=True)
+    ]
+    Cluster(nodes[::-1])
+    assert Keys("default").slot < 8192  # So it is on the node that the URL does not name.
+    url = f"rediss://localhost:{ports[0]}?ssl_ca_certs={trusted}"
+    if second == "DNS:other.test":
+        with pytest.raises(RedisRefused, match=rf"127.0.0.1:{ports[1]}.*CERTIFICATE_VERIFY_FAILED"):
+            connect(url).status()
+        assert "CERTIFICATE_VERIFY_FAILED" in cli("model", "list", "--redis", url, code=1).err
+    else:
+        check_main_job(url.replace("rediss", "valkeys"))
+        assert model_names(url) == ["default"]
+
+
+class Tokens:
+    """As IAM's and Entra's, each of which is good for a while."""
+
+    token = "first"
+    failures = 0
+
+    def get_credentials(self):
+        if Tokens.failures:
+            Tokens.failures -= 1
+            raise TimeoutError("the identity service is slow")
+        return "app", Tokens.token
+
+
+def test_tokens_that_expire_come_from_a_credential_provider(
+    server, start_worker, connect, cli, monkeypatch
+):
+    async def predict():
+        async with AsyncClient(url, credential_provider=Tokens()) as client:
+            return await client.predict({})
+
+    say = server.redis.execute_command
+    say("ACL SETUSER app on >first ~* +@all")
+    url = server.url.replace("redis://", "valkey://app@")
+    start_worker(url, credential_provider=Tokens())
+    client = connect(url, credential_provider=Tokens())
+    client.wait(client.learn({}, "a"))
+    say("ACL SETUSER app resetpass >second")
+    monkeypatch.setattr(Tokens, "token", "second")
+    monkeypatch.setattr(Tokens, "failures", 3)
+    say("CLIENT KILL USER app")
+    client.wait(client.learn({}, "a"))
+    assert asyncio.run(predict()).label == "a"
+    users = [each["user"] for each in server.redis.client_list()]
+    assert users.count("default") == 1
+    monkeypatch.setenv("STREAMNB_CREDENTIAL_PROVIDER", f"{__name__}:Tokens")
+    say("ACL SETUSER default off")
+    for command in (["status"], ["health"], ["model", "list"]):
+        cli(*command, "--redis", url)
+    unknown = "--credential-provider", "no.such:thing"
+    assert "module:name" in cli("status", "--redis", url, *unknown, code=1).err
 
 
 def test_the_application_user_may_pick_a_database_and_is_told_that_no_worker_runs(server, connect):

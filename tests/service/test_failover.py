@@ -1,6 +1,7 @@
 """Sentinel and Cluster: a primary that dies, hangs, is replaced, or gives a model away."""
 
 import asyncio
+import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from streamnb.service.embedded import free_port
 from streamnb.wire.catalog import model_names
 from streamnb.wire.keys import Keys
 from tests.rows import assert_same_bits, learned, mixed_rows, split
-from tests.servers import eventually
+from tests.servers import ReplyDropper, eventually
 
 ROWS = mixed_rows(60)
 SECRET = "s3cr3t-w0rd"
@@ -132,3 +133,34 @@ def test_a_cluster_primary_that_hangs_is_abandoned(start_cluster, start_worker, 
     hanging.pause()
     client.learn_many(*split(ROWS))
     assert_same_bits(client.snapshot(), learned(ROWS * 2))
+
+
+@pytest.mark.parametrize("served", ["default", "*"])
+def test_an_address_that_moves_to_a_new_primary_is_followed(
+    start_server, start_worker, connect, stack, served
+):
+    async def learn_twice():
+        async with AsyncClient(address.url) as other:
+            await other.learn({}, "a")
+            await asyncio.to_thread(fail_over)
+            await other.wait(await other.learn({}, "a"))
+
+    def fail_over():
+        old.redis.execute_command("CLIENT PAUSE 10000 WRITE")
+        offset = old.redis.info()["master_repl_offset"]
+        eventually(lambda: new.redis.info()["master_repl_offset"] >= offset)
+        new.redis.replicaof("NO", "ONE")
+        address.port = new.port
+        old.redis.replicaof("127.0.0.1", new.port)
+        old.redis.execute_command("CLIENT UNPAUSE")
+
+    old = start_server()
+    new = start_server(f"replicaof 127.0.0.1 {old.port}")
+    eventually(lambda: new.redis.info().get("master_link_status") == "up")
+    address = stack.enter_context(contextlib.closing(ReplyDropper(old.port)))
+    start_worker(address.url, served)
+    client = connect(address.url)
+    client.wait(client.learn({}, "a"))
+    asyncio.run(learn_twice())
+    client.wait(client.learn({}, "a"))
+    assert client.snapshot().learned == 4

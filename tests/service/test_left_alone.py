@@ -11,7 +11,7 @@ import pytest
 
 from streamnb import InvalidSnapshot, NaiveBayes, RedisUnavailable
 from streamnb.config import ModelConfig
-from streamnb.fold.provenance import Coverage, Provenance
+from streamnb.fold.provenance import Provenance
 from streamnb.fold.state import FoldState
 from streamnb.model import container
 from streamnb.service.embedded import free_port, worker_thread
@@ -71,7 +71,7 @@ def test_metrics_and_ticks_stay_small():
             [b""] * 500, X[start : start + 500], range(start, min(start + 500, 8300))
         )
     assert len(container.pack(*state.to_contents())) < 2**24
-    provenance = Provenance(1, Coverage([]))
+    provenance = Provenance(1)
     for tick in range(200_000):
         provenance.note_tick((tick + 1, 0), tick, half_life=50_000)
     assert len(provenance.ticks) < 12_000

@@ -4,6 +4,7 @@ Its kept rows start the sample. Its weights are restated in the new form, and re
 can match them.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
         arrays = {
             name: each for name, each in arrays.items() if name not in ("documents", "powers")
         }
+    if "worker" in header:
+        arrays = arrays | _of_a_checkpoint(header)
     if "weighted.clock" not in arrays:
         return arrays
     kinds = [kind for _, kind in header["model"]["features"] if kind != "continuous"]
@@ -36,6 +39,18 @@ def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
         name: each for name, each in arrays.items() if not name.startswith(("weighted.", "kept."))
     }
     return kept | added
+
+
+def _of_a_checkpoint(header: dict[str, Any]) -> Arrays:
+    """Which kinds came from files, and the latest rows' probabilities, which were not kept."""
+    added: Arrays = {"metrics.recent_proba": np.zeros((0, 0))}
+    from_settings = header["worker"]["config"]["features"]
+    from_files = [
+        name for name in header["model"]["options"]["features"] if name not in from_settings
+    ]
+    if from_files:
+        added["ledger"] = np.frombuffer(json.dumps({"from_files": from_files}).encode(), np.uint8)
+    return added
 
 
 def _sample(arrays: Arrays, scale: float) -> Arrays:

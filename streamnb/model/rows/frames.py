@@ -185,6 +185,14 @@ def rows_of(batch: Batch) -> Iterator[Row]:
     return iter(batch) if isinstance(batch, list) else _table_rows(batch)
 
 
+def rows_at(table: pa.RecordBatch, indices: list[int]) -> Iterator[Row]:
+    """Some rows of a table, as dicts."""
+    ordinary = pa.schema([each.with_type(without_views(each.type)) for each in table.schema])
+    if ordinary != table.schema:
+        table = table.cast(ordinary)
+    return rows_of(table.take(indices))
+
+
 def _table_rows(batch: Any) -> Iterator[Row]:
     for start in range(0, len(batch), _ROWS_AT_ONCE):
         part = batch[start : start + _ROWS_AT_ONCE]

@@ -36,6 +36,8 @@ local function log_label(id, label)
   local position = prediction and (label ~= '' or history ~= '') and
     call('XADD', events, '*', 'late', id, 'label', label, 'prediction', prediction, 'history', history)
   if label == '' then
+    -- Only the fold knows whether a restore has brought back a row that was forgotten before.
+    if not prediction and call('EXISTS', events) == 1 then call('XADD', events, '*', 'forget_unknown', id) end
     erase(id)
   elseif position then
     if select(2, history:gsub('\n', '')) >= 32 then history = history:gsub('\n[^\n]*', '', 1) end

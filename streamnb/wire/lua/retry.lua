@@ -1,6 +1,6 @@
 -- Moves dead letters, by id, back to the stream that they came from. Gives how many moved.
 -- include _order
-local dead = prefix .. 'dead'
+-- include _dead
 local moved = 0
 local streams = {json = events, jsonl = events, arrow = events, label = prefix .. 'labels'}
 
@@ -20,8 +20,7 @@ for _, id in ipairs(ARGV) do
       call('XADD', streams[field], '*', field == 'label' and 'json' or field, value)
       moved = moved + 1
     end
-    call('XDEL', dead, id)
-    call('HINCRBY', meta, 'dead_bytes', 0 - #value)
+    remove_letter(letter)
   end
 end
 return moved
