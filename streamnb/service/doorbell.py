@@ -67,7 +67,7 @@ class Doorbell:
                 self._connect_due = now + 1
                 found += self._connect()
             if not self.is_tracking:
-                found += ((name, "") for name in self._lookouts.rung(models))
+                found += self._lookouts.rung(models)
             # One page at a time, so that requests do not wait for a whole scan.
             if self._scans and now >= self._page_due:
                 self._page_due = now if self.is_tracking else now + _SECONDS_PER_PAGE

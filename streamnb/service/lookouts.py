@@ -14,6 +14,9 @@ from streamnb.wire.keys import Keys
 
 MOST_WATCHED = 500  # Well within the usual limit of 1,024 open files.
 
+UNLIKELY = "?"
+"""In place of a changed key: look, but do not take the model for busy unless it is."""
+
 _BLOCK_SECONDS = 50  # Load balancers close a connection that is silent for a minute.
 _OVERDUE_SECONDS = _BLOCK_SECONDS + 10
 _RETRY_SECONDS = 0.2
@@ -33,14 +36,16 @@ class _Lookout:
         self.due = 0.0
         """When to start over, if nothing is heard until then."""
 
-    def step(self, now: float) -> bool:
-        """Gives whether the model may have something that its replica has not seen."""
+    def step(self, now: float) -> str | None:
+        """Gives what to ring the model with, if it may have something new."""
         try:
             replies = self.channel.receive() or []
             if not replies and now >= self.due:
                 self.channel.close()
-            elif not replies or _is_the_time(replies[-1]):
-                return bool(replies)
+            elif not replies:
+                return None
+            elif _is_the_time(replies[-1]):
+                return UNLIKELY
             # What comes before the read is in place is missed. The reply to TIME shows that it is,
             # and so calls for one more look.
             self.channel.send(("TIME",), unawaited=self._read)
@@ -48,7 +53,9 @@ class _Lookout:
         except (RedisUnavailable, RedisRefused):  # The replica meets the same, and says so.
             self.channel.close()
             self.due = now + _RETRY_SECONDS
-        return True
+            return ""
+        has_entries = bool(replies) and replies[-1] is not None
+        return "" if has_entries else None
 
 
 def _is_the_time(reply: object) -> bool:
@@ -67,8 +74,8 @@ class Lookouts:
         """When `rung` must be called, even if no socket has anything."""
         self._poll_due = 0.0
 
-    def rung(self, models: Collection[str]) -> Iterator[str]:
-        """Those of the models that may have something new."""
+    def rung(self, models: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Those of the models that may have something new, each with "" or `UNLIKELY`."""
         now = time.monotonic()
         if self._demotions != self._host.address.demotions:
             self._demotions = self._host.address.demotions
@@ -76,13 +83,15 @@ class Lookouts:
         if {*self._lookouts, *self._polled} != set(models):
             self._watch(models)
         for name, lookout in self._lookouts.items():
-            if (lookout.channel.readable or now >= lookout.due) and lookout.step(now):
-                yield name
+            needs_step = lookout.channel.readable or now >= lookout.due
+            key = lookout.step(now) if needs_step else None
+            if key is not None:
+                yield name, key
         self.due = min((each.due for each in self._lookouts.values()), default=now + 1)
         if self._polled:
             if now >= self._poll_due:
                 self._poll_due = now + _POLL_SECONDS + len(self._polled) * _POLL_SECONDS_PER_MODEL
-                yield from self._polled
+                yield from ((name, "") for name in self._polled)
             self.due = min(self.due, self._poll_due)
 
     def _watch(self, models: Collection[str]) -> None:

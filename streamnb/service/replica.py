@@ -10,6 +10,7 @@ from streamnb.service.answerer import Answerer
 from streamnb.service.host import Host
 from streamnb.service.labels import take_labels
 from streamnb.service.logs import ModelLog
+from streamnb.service.lookouts import UNLIKELY
 from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.recent import MOST_BYTES
 from streamnb.service.recovery import OlderWorkers, Recovery
@@ -83,15 +84,16 @@ class Replica:
         return max(0.0, self.due - time.monotonic())
 
     def wake(self, key: str) -> None:
-        """That key of the model has changed, or with "" any may have."""
-        if key in ("requests", ""):
+        """That key of the model has changed, or with "" or `UNLIKELY` any may have."""
+        if key in ("requests", "", UNLIKELY):
             self.answerer.channel.wake()
         if key != "requests":
             self.reader.channel.wake()
         if self.is_gone:
             self._retry_at = 0.0
             self.connected = False
-        self.upkeep.note_activity()
+        if key != UNLIKELY:
+            self.upkeep.note_activity()
 
     def step(self) -> None:
         """Do a little of whatever is due: recover, answer, fold and keep up. It does not raise."""
@@ -122,6 +124,8 @@ class Replica:
         """Fold a little of the log, and do the upkeep if it is due."""
         try:
             labels = self.reader.receive()
+            if self.reader.queue and self.keys.model not in self.host.active_models:
+                self.upkeep.note_activity()
             if labels:
                 # Ahead of the next read, so that Redis works on them while the fold goes on.
                 commands = take_labels(self.keys, labels, state.config.limits.event_bytes)
