@@ -44,7 +44,7 @@ def shapes():
     yield (
         "a million distinct values",
         River,
-        {},
+        {"features": {"c": "categorical"}},  # Or it would be taken for an id, and not learned.
         [({"n": float(i % 7), "c": f"v{i}"}, "ab"[i % 2]) for i in range(1_000_000)],
     )
     yield (

@@ -23,7 +23,8 @@ class InvalidRow(StreamNBError, ValueError):
     --------
     >>> from streamnb import NaiveBayes
     >>> try:
-    ...     NaiveBayes().learn_many([{"amount": 1.5}, {"amount": "much"}], ["a", "b"])
+    ...     model = NaiveBayes({"amount": "continuous"})
+    ...     model.learn_many([{"amount": 1.5}, {"amount": "much"}], ["a", "b"])
     ... except InvalidRow as error:
     ...     print(error.row, error.reason)
     1 feature 'amount' is continuous but got 'much'; send a number or leave it out

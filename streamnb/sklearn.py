@@ -18,6 +18,7 @@ from sklearn.utils.validation import (
 
 from streamnb.errors import InvalidRow
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.dates import DateOrder
 from streamnb.model.options import DefaultKind, TextModel
 from streamnb.model.rows import frames
 from streamnb.model.values import Kind, text_of
@@ -33,7 +34,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     ----------
     features
         Kinds by column name, or by number for an array: "continuous", "categorical", "text",
-        "time" or "ignore". An undeclared column takes its kind from its name and first value.
+        "time" or "ignore". An undeclared column counts each value by the kind that it has.
     alpha
         Additive smoothing of categories and words.
     ddof
@@ -50,6 +51,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         Fixed class priors by label, in place of the learned ones.
     costs
         `costs[truth][answer]`. `predict` then gives the class of least expected cost.
+    date_order
+        "dmy" or "mdy", for dates like 01/02/2026.
 
     Attributes
     ----------
@@ -85,6 +88,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         text_model: TextModel = "multinomial",
         priors: Mapping[Any, float] | None = None,
         costs: Mapping[Any, Mapping[Any, float]] | None = None,
+        date_order: DateOrder | None = None,
     ) -> None:
         self.features = features
         self.alpha = alpha
@@ -95,6 +99,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.text_model = text_model
         self.priors = priors
         self.costs = costs
+        self.date_order = date_order
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

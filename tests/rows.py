@@ -64,10 +64,9 @@ def split(rows):
 def assert_same_bits(ours, theirs):
     """Everything learned is identical. Declared kinds and provenance may differ."""
     (a, arrays_a), (b, arrays_b) = ours.to_contents(), theirs.to_contents()
-    assert (a["model"]["labels"], a["model"]["features"]) == (
-        b["model"]["labels"],
-        b["model"]["features"],
-    )
+    assert a["model"]["labels"] == b["model"]["labels"]
+    names_and_kinds = ([each[:2] for each in header["model"]["features"]] for header in (a, b))
+    assert next(names_and_kinds) == next(names_and_kinds)
     for name in (arrays_a.keys() | arrays_b.keys()) - {"provenance", "worker.ids", "ledger"}:
         assert arrays_a[name].tobytes() == arrays_b[name].tobytes(), name
 

@@ -114,6 +114,7 @@ def test_the_example_config_makes_a_model():
 
 
 def test_the_web_app_serves_predictions(client):
+    client.configure({"features": {"x": "continuous"}})
     client.wait(client.learn_many([{"x": 1}, {"x": 9}], ["low", "high"]))
     with TestClient(runpy.run_path(ROOT / "docs/examples/web_app.py")["app"]) as browser:
         assert browser.post("/predict", json={"x": 8}).json()["label"] == "high"

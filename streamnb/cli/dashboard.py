@@ -11,7 +11,8 @@ from rich.text import Text
 from streamnb.cli.terminal import clock_time, counted, listed, table
 from streamnb.evaluate.figures import lines, percent, worst_first
 from streamnb.fold import counters
-from streamnb.model.values import printable
+from streamnb.model.advice import declaration, mixed_remark
+from streamnb.model.values import printable, shown
 
 Status = Mapping[str, Any]
 
@@ -63,7 +64,17 @@ def _alerts(status: Status) -> Iterator[str]:
     if status["dead_letters"]:
         yield f"{counted(status['dead_letters'], 'dead letter')}; `streamnb dead list` says why."
     if status["overflow"]:
-        yield f"New values are ignored, past the limit, in: {_with_counts(status['overflow'])}."
+        yield (
+            "New values are ignored, as they never repeat or are past a limit, in:"
+            f' {_with_counts(status["overflow"])}. Declare an id as "ignore".'
+        )
+    for name, features in list(status["keyed_by_ids"].items())[:_WARNINGS_SHOWN]:
+        yield (
+            f"The object {shown(name)} has {features:,} features, and looks keyed by ids."
+            f" To leave it out, declare {declaration(f'{name}.*', 'ignore')}."
+        )
+    for name, kinds in list(status["mixed"].items())[:_WARNINGS_SHOWN]:
+        yield f"{mixed_remark(name, kinds)}."
     if status["left_out"]:
         yield f"Values that could not be used were left out of: {_with_counts(status['left_out'])}."
     inputs = status["inputs"] or {}

@@ -78,7 +78,7 @@ def evaluate(
     if time:
         reading = _with_times(reading, settings, time, labelled_at)
     weighted = weighted or settings.weighted
-    known = Known(settings.features, settings.allowed_labels)
+    known = Known(settings.features, settings.allowed_labels, date_order=settings.date_order)
 
     with Dataset(file, reading, known, keeps_text=shuffle) as dataset:
         dataset.read_on()  # Before the import, so that threads parse while the model's code loads.

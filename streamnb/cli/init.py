@@ -1,11 +1,9 @@
 """`streamnb init`, which starts a model.toml from a file's first rows."""
 
-import json
-import re
-
 from streamnb.cli.options import File, with_reading
 from streamnb.cli.terminal import say
 from streamnb.files.reading import Reading
+from streamnb.model.advice import declaration, quoted
 from streamnb.model.values import shown
 
 _SETTINGS = """\
@@ -16,14 +14,8 @@ _SETTINGS = """\
 # alpha = 1.0            # Smoothing of categories and words.
 # min_confidence = 0.9   # Below this the answer is null.
 # labels = {labels}  # Any other label is then refused.
-
+{date_order}
 [features]  # continuous, categorical, text, time or ignore"""
-
-
-def _quoted(text: object) -> str:
-    """A TOML string. JSON's escapes are TOML's, but for surrogate pairs."""
-    escaped = json.dumps(str(text), ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped)
 
 
 @with_reading
@@ -36,8 +28,10 @@ def init(reading: Reading, file: File) -> None:
     with Dataset(file, reading) as dataset:
         sample = next(iter(dataset))
     labels = dict.fromkeys(text_of(label, "a label") for label in as_list(sample.labels))
-    quoted_labels = ", ".join(map(_quoted, list(labels)[:100]))
-    print(_SETTINGS.format(labels=f"[{quoted_labels}]"))
+    quoted_labels = ", ".join(map(quoted, list(labels)[:100]))
+    order = dataset.columns.dates.order
+    date_order = f'date_order = "{order}"\n' if order else ""
+    print(_SETTINGS.format(labels=f"[{quoted_labels}]", date_order=date_order))
     rows = list(rows_of(sample.rows[:200]))
     for name, kind in dataset.kinds.items():
         values = dict.fromkeys(
@@ -46,8 +40,10 @@ def init(reading: Reading, file: File) -> None:
         most = 1 if kind == "text" else 3
         examples = ", ".join(list(values)[:most])
         about = ": ".join(filter(None, [dataset.columns.reasons.get(name), examples]))
-        key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
-        line = f'{key} = "{kind}"'
+        line = declaration(name, kind)
+        if name in dataset.columns.mixed:  # Declaring it would refuse some rows.
+            line = f"# {line}"
+            about = f"mixed, {' and '.join(dataset.columns.mixed[name])}: {examples}"
         if about:
             line += f"  # {about}"
         print(line)

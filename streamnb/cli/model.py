@@ -18,6 +18,7 @@ from streamnb.cli.options import (
 )
 from streamnb.cli.terminal import confirm, console, group, listed, say, table
 from streamnb.errors import InvalidConfig, RedisRefused
+from streamnb.model.names import Covering
 from streamnb.model.values import printable, shown
 from streamnb.wire.keys import DEFAULT_URL
 
@@ -61,9 +62,12 @@ def configure(
     status = client.status()
     text_model = status["config"]["text_model"] if status["config"] else config.text_model
     dropped = config.would_drop(status["features"], text_model)
-    if dropped:
-        confirm(f"This drops what was learned about {listed(dropped)}. Go on?", yes)
-    report(client, client.configure(config, drop=dropped), "configured")
+    # By the declarations that cover them, as an object may gain features meanwhile.
+    declared = Covering({name: name for name in config.features})
+    agreed = {next(iter(declared.of(name)), name): None for name in dropped}
+    if agreed:
+        confirm(f"This drops what was learned about {listed(agreed)}. Go on?", yes)
+    report(client, client.configure(config, drop=agreed), "configured")
 
 
 @app.command()

@@ -4,13 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 
 import typer
 
 import streamnb
 from streamnb.errors import InvalidConfig
 from streamnb.files.reading import Reading
+from streamnb.model.dates import DateOrder
 from streamnb.model.values import Kind, shown
 from streamnb.wire.keys import DEFAULT_MODEL, DEFAULT_URL
 
@@ -122,6 +123,9 @@ def _reading(
         bool, typer.Option("--no-quoting", help="Quotes are ordinary text.")
     ] = False,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")] = None,
+    date_order: Annotated[
+        str | None, typer.Option(metavar="dmy|mdy", help="How to read a date like 01/02/2026.")
+    ] = None,
     missing: Annotated[
         list[str] | None,
         typer.Option(metavar="WORD", help="Another way of writing a missing value."),
@@ -141,6 +145,8 @@ def _reading(
         raise InvalidConfig(f"--separator takes one character, not {shown(separator)}")
     if decimal not in (None, ".", ","):
         raise InvalidConfig(f"--decimal takes . or , and not {shown(decimal)}")
+    if date_order not in (None, "dmy", "mdy"):
+        raise InvalidConfig(f"--date-order takes dmy or mdy, and not {shown(date_order)}")
     return Reading(
         label=label,
         kinds=kinds,
@@ -149,6 +155,7 @@ def _reading(
         separator=separator,
         quoting=not no_quoting,
         decimal=decimal,
+        date_order=cast("DateOrder | None", date_order),
         missing=missing or (),
         classes=classes or (),
         sheet=sheet,

@@ -89,6 +89,7 @@ class _Attempt:
         self.unlearn = unlearn
         self.live_kinds = known.kinds
         self.model_has_comma = known.decimal_comma
+        self.model_has_date_order = bool(known.date_order)
         self.declared: dict[str, Kind] = {}
         self.file = ""
         """Named by its first row, so that a copy, or the same file grown, is recognised."""
@@ -209,7 +210,7 @@ class _Attempt:
         )
 
     def _declare(self) -> Steps[None]:
-        """Tell the model the kinds and the decimal mark that it would not find by itself."""
+        """Tell the model the kinds, decimal mark and date order that it would not find itself."""
         columns = self.dataset.columns
         new = {name: kind for name, kind in columns.declared.items() if name not in self.declared}
         self.declared |= new
@@ -226,11 +227,15 @@ class _Attempt:
                     f"{self.dataset.name}: --kind makes {shown(name)} {kind}, but it is {live} in"
                     " the model; `streamnb model configure` changes that"
                 )
+        styles: list[str] = []
         if columns.decimal_marks.has_comma and not self.model_has_comma:
-            yield from change(self.c, "declare", encode(new), "comma", "1")
+            styles += "comma", "1"
             self.model_has_comma = True
-        elif new:
-            yield from change(self.c, "declare", encode(new))
+        if columns.dates.order and not self.model_has_date_order:
+            styles += "dates", columns.dates.order
+            self.model_has_date_order = True
+        if new or styles:
+            yield from change(self.c, "declare", encode(new), *styles)
 
     def _send(self, chunk: Chunk) -> Steps[None]:
         start = 0

@@ -34,6 +34,10 @@ def _nothing_yet() -> dict[str, Any]:
         "former_names": {},
         "brought_back": 0,
         "features": {},
+        "declared": [],
+        "mixed": {},
+        "keyed_by_ids": {},
+        "date_order": None,
         "overflow": {},
         "left_out": {},
         "refusals": {},
@@ -186,7 +190,8 @@ def configure(
     config
         The settings, as in `model.toml`. Those left out go back to their defaults.
     drop
-        The features that may lose their statistics by the change.
+        The features that may lose their statistics by the change. An object's name, or a pattern
+        like "items.*", stands for all in it.
 
     Returns
     -------
@@ -200,7 +205,8 @@ def configure(
     """
     from streamnb.config import ModelConfig
 
-    request = {"config": ModelConfig.checked(config).model_dump(), "drop": list(drop)}
+    names = [drop] if isinstance(drop, str) else list(drop)
+    request = {"config": ModelConfig.checked(config).model_dump(), "drop": names}
     return (yield from change(c, "configure", encode(request)))
 
 

@@ -189,8 +189,15 @@ class Status(TypedDict):
     brought_back: int
     """Forgotten rows that a restore has brought back."""
     features: dict[str, Kind]
+    declared: list[str]
+    """The features, objects and patterns whose kinds the settings or a fed file have fixed."""
+    mixed: dict[str, list[Kind]]
+    """The kinds of each undeclared feature that has had values of several."""
+    keyed_by_ids: dict[str, int]
+    """The objects whose keys look like ids, each with its number of features."""
+    date_order: str | None
     overflow: dict[str, int]
-    """By feature, how many values a limit has kept out."""
+    """By feature, how many values were kept out, by a limit or as ids that never repeat."""
     left_out: dict[str, int]
     """By feature, how many values could not be used."""
     decimal_comma: bool

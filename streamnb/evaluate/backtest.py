@@ -87,8 +87,9 @@ class Trial:
         """Predict and learn the file's next rows, pausing for each point of the curve."""
         options = self.model.options
         are_all_declared = chunk.declared.items() <= options.features.items()
-        if not are_all_declared:
-            self.trainer.switch_to(self.model.reconfigured(options.declaring(chunk.declared)))
+        if not are_all_declared or (chunk.date_order and not options.date_order):
+            options = options.declaring(chunk.declared, chunk.date_order)
+            self.trainer.switch_to(self.model.reconfigured(options))
         if self.warm_up:
             chunk = self._warm_up_on(chunk, self.warm_up)
         while len(chunk.rows):

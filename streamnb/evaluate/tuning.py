@@ -91,6 +91,8 @@ def model_toml(trials: list[Trial], settings: ModelConfig, more_kinds: Mapping[s
     chosen["weighted"] = options.weighted
     if options.half_life is not None:
         chosen["half_life"] = options.half_life
+    if options.date_order:
+        chosen["date_order"] = options.date_order
     features = {**more_kinds, **options.features}
     if features:
         chosen["features"] = features

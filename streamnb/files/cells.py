@@ -34,6 +34,21 @@ def cleaned(column: pa.Array, are_cells: bool, missing: Iterable[str]) -> pa.Arr
     return pc.if_else(is_missing, None, column)
 
 
+def as_text_if_utf8(column: pa.Array) -> pa.Array:
+    """Impala and older Spark store strings as bytes."""
+    if column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return column.cast(pa.large_string())
+    return column
+
+
+def as_lists(columns: list[pa.Array], missing: Iterable[str]) -> pa.Array:
+    """Columns of one name, as Jira exports a list. A row in which all are missing has none."""
+    rows = zip(*(cleaned(each, True, missing).to_pylist() for each in columns), strict=True)
+    lists = (list(filter(None, row)) or None for row in rows)
+    return pa.array(lists, pa.list_(pa.large_string()))
+
+
 def bare_numbers(cells: pa.Array, arrow_type: str = "float64") -> pa.Array | None:
     """The cells as numbers if all are written as a program would write them, or else None."""
     with contextlib.suppress(pa.ArrowInvalid):

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamnb.model.dates import DateOrder
 from streamnb.model.rows import frames
 from streamnb.model.values import Kind
 
@@ -27,6 +28,7 @@ class Chunk(NamedTuple):
     kinds: Mapping[str, Kind] = {}
     declared: Mapping[str, Kind] = {}
     """Those of the kinds that a model would not find by itself."""
+    date_order: DateOrder | None = None
 
     def cut(self, start: int, stop: int | None = None) -> "Chunk":
         """The rows from `start` to `stop`, as in a slice."""
@@ -45,6 +47,7 @@ class Chunk(NamedTuple):
             times=part(self.times),
             kinds=self.kinds,
             declared=self.declared,
+            date_order=self.date_order,
         )
 
     def contents(self) -> pa.Array:

@@ -6,10 +6,14 @@ from typing import Any
 
 from streamnb.errors import InvalidFile
 from streamnb.files.decimals import DecimalMarks
+from streamnb.files.formats import Parsing
 from streamnb.files.reading import Known, Reading, folded
+from streamnb.files.written_dates import WrittenDates
 from streamnb.model import kinds
-from streamnb.model.options import is_below_ignored
-from streamnb.model.values import Kind, as_scalar, shown
+from streamnb.model.advice import mixed_remark
+from streamnb.model.names import Covering, lineage
+from streamnb.model.options import kind_under
+from streamnb.model.values import SCALARS, Kind, as_scalar, form_of, shown
 
 _ENOUGH_FOR_A_CATEGORY = 100
 _MOST_REMARKS = 10
@@ -19,10 +23,10 @@ class Columns:
     """Gives each column its kind once: the user's, else the model's, else by its first values.
 
     A *key* is the file's spelling of a column, and a *name* is the model's. Without `infer`, only
-    columns that the model knows are used. The `separator` is "" unless the file has cells.
+    columns that the model knows are used.
     """
 
-    def __init__(self, reading: Reading, known: Known, infer: bool, separator: str) -> None:
+    def __init__(self, reading: Reading, known: Known, infer: bool, parsing: Parsing) -> None:
         self.known = known.kinds
         self.names: dict[str, str] = {}
         """By key, for the columns that are used."""
@@ -35,21 +39,36 @@ class Columns:
         """What a model must be told. It finds evident categories itself, and may find them text."""
         self.left_out: dict[str, str] = {}
         """Why some of a column's values were not used."""
-        self.decimal_marks = DecimalMarks(reading.decimal, known.decimal_comma, separator)
+        self.mixed: dict[str, list[Kind]] = {}
+        """The kinds of a column that has values of several, each counted by its own."""
+        self.decimal_marks = DecimalMarks(
+            reading.decimal, known.decimal_comma, parsing.separator, parsing.typed_columns
+        )
+        self.dates = WrittenDates(reading.date_order, known.date_order, parsing.unit)
         self.may_ignore = True
         """False while too little of a stream has come to tell that an id does not repeat."""
         self._infer = infer
-        self._has_cells = bool(separator)
+        self._has_cells = parsing.has_cells
         self._overrides = reading.kinds
         self._folded_overrides = {folded(name): kind for name, kind in reading.kinds.items()}
         given = {**known.kinds, **reading.kinds}
         self._folded_given = {folded(name): kind for name, kind in given.items()}
+        declared = (name for name in given if name in reading.kinds or name not in known.undeclared)
+        self._declarations = Covering({folded(name): given[name] for name in declared})
         self._folded_objects: set[str] = set()
 
     def kind_to_shape(self, name: str) -> Kind | None:
         """The kind of a nested object, which decides whether it is taken apart."""
         self._folded_objects.add(folded(name))  # So that --kind may name it.
-        return self.kinds.get(name) or self._given_kind(name)
+        return self.kinds.get(name) or self._folded_given.get(folded(name)) or self._declared(name)
+
+    def knows(self, name: str) -> bool:
+        """Whether the file or the model has had a feature of just this name."""
+        return name in self.kinds or folded(name) in self._folded_given
+
+    def may_mix(self, name: str) -> bool:
+        """Whether a value of another kind is no mistake. In cells of text, a stray word is one."""
+        return not self._has_cells and name not in self.declared and not self._declared(name)
 
     def meet(self, keys: Iterable[str]) -> None:
         """Match new columns to the names and kinds that the user or the model has for them."""
@@ -77,9 +96,9 @@ class Columns:
             return
         self.kinds[name] = verdict.kind
         self.reasons[name] = verdict.reason
-        if verdict.reason == kinds.UNCLEAR_DATES:
-            self.left_out[name] = verdict.reason
-        if not _is_left_to_model(name, verdict.kind, values):
+        _, *parents = lineage(name)
+        would_inherit = any(each in self.names for each in parents)
+        if would_inherit or not _is_left_to_model(name, verdict.kind, values, self._has_cells):
             self.declared[name] = verdict.kind
 
     def sort_kinds(self) -> None:
@@ -90,13 +109,23 @@ class Columns:
         """Which columns had values that were not used."""
         for name, reason in itertools.islice(self.left_out.items(), _MOST_REMARKS):
             yield f"left out of {shown(name)}: {reason}"
+        for name, their_kinds in itertools.islice(self.mixed.items(), _MOST_REMARKS):
+            yield mixed_remark(name, their_kinds)
+        empty = [name for name in self.names.values() if name not in self.kinds]
+        empty = [name for name in empty if name not in self.left_out]
+        if empty and self._has_cells:
+            yield (
+                f"columns without any value: {shown(empty)}; if they hold formulas, open and save"
+                " the file, so that their results are in it"
+            )
 
-    def _given_kind(self, name: str) -> Kind | None:
-        return self._folded_given.get(folded(name))
+    def _declared(self, name: str) -> Kind | None:
+        return kind_under(self._declarations, folded(name))
 
     def _take_given_kind(self, key: str, name: str) -> None:
         override = self._overrides.get(key) or self._folded_overrides.get(folded(key))
-        if is_below_ignored(key, self._given_kind):
+        inherited = self._declared(key)
+        if inherited == "ignore" and not self._is_named(key):
             self.kinds[name] = "ignore"
             self.reasons[name] = "in an object that is ignored"
         elif override:
@@ -105,28 +134,43 @@ class Columns:
             self.reasons[name] = "set by --kind"
         elif name in self.known:
             self.kinds[name] = self.known[name]
+        elif inherited:
+            self.kinds[name] = inherited
+            self.reasons[name] = "in an object of that kind"
+            if kind_under(Covering(self._folded_overrides), folded(key)):
+                self.declared[name] = inherited
+
+    def _is_named(self, key: str) -> bool:
+        """Whether the column is ignored by its own name, and not as part of an object."""
+        return self._folded_given.get(folded(key)) == "ignore"
 
     def _check_first(self, keys: list[str]) -> None:
         """Stop at a mistyped --kind, and at a file that is not for this model."""
         present = {*map(folded, keys), *self._folded_objects}
         for name in self._overrides:
-            wanted = folded(name)
-            if not any(each == wanted or each.startswith(f"{wanted}.") for each in present):
+            wanted = Covering({folded(name): True})
+            if not any(map(wanted.of, present)):
                 raise InvalidFile(f"--kind names {shown(name)}, which is not a feature column")
         if not self.names:
             features = shown(list(self.known))
             raise InvalidFile(f"no column is one of the model's features, {features}")
 
 
-def _is_left_to_model(name: str, kind: Kind, values: list[Any]) -> bool:
-    """Whether a column is a category that a model would find by itself, from the first value.
+def _is_left_to_model(name: str, kind: Kind, values: list[Any], are_cells: bool) -> bool:
+    """Whether a model would read a column in the same way without being told its kind.
 
-    If many values have shown it to be one in spite of some sentences, the model must be told.
+    If many values have shown it to be a category in spite of some sentences or numbers, it must be.
     """
     first = next(each for each in values if as_scalar(each) is not None)
-    if kind != "categorical" or kinds.kind_of(name, first) != "categorical":
+    is_found = kinds.kind_of(name, first) == kind
+    if kind in ("continuous", "time") and not are_cells:  # Declaring it would refuse a stray word.
+        return is_found or not all(kinds.fits(kind, each) for each in values)
+    if kind != "categorical" or not is_found:
+        return False
+    leaving = kinds.leaving_forms(name, kind, first)
+    distinct = {(type(each), each) for each in values if type(each) in SCALARS}
+    if any(form_of(each) & leaving for _, each in distinct):
         return False
     if len(values) < _ENOUGH_FOR_A_CATEGORY:
         return True
-    texts = {each for each in values if type(each) is str}
-    return not any(map(kinds.reads_as_sentence, texts))
+    return not any(kinds.reads_as_sentence(each) for _, each in distinct)

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
 from streamnb.errors import InvalidFile, InvalidRow
 from streamnb.files import events
+from streamnb.files.batch import Rows
 from streamnb.files.cells import CODED
 from streamnb.files.chunk import Chunk
 from streamnb.files.columns import Columns
@@ -24,6 +25,7 @@ from streamnb.files.unpacking import Unpacking
 from streamnb.model.values import Kind
 
 _CATEGORIES_COMPARED = 100
+_ROWS_COMPARED = 500
 
 
 class Dataset:
@@ -72,11 +74,11 @@ class Dataset:
             with self._explaining_errors():
                 parsing = Parsing(self.source, self.name, reading, header_names, live, keeps_text)
             self._parsing = parsing
-            self.columns = Columns(reading, known, labelled, parsing.separator)
+            self.columns = Columns(reading, known, labelled, parsing)
             self._spellings = Spellings()
             self._unpacking = Unpacking(reading, parsing, self.columns)
             self._labelling = Labelling(reading, known, parsing, self._spellings)
-            self._timing = Timing(reading, parsing.has_cells)
+            self._timing = Timing(reading, parsing.has_cells, self.columns.dates)
             self._features = Features(reading, parsing, self.columns)
             self._chunks = self._read()
             self._first: Chunk | None = self._read_first()
@@ -141,11 +143,9 @@ class Dataset:
         if first is None:
             problem = "no row has a label" if self.unlabelled else "the file has no rows"
             raise InvalidFile(f"{self.name}: {problem}")
-        if isinstance(first.rows, pa.Table):
-            for name in first.rows.column_names:
-                if self.kinds[name] == "categorical":
-                    categories = first.rows[name].unique()[:_CATEGORIES_COMPARED]
-                    self._spellings.note(name, categories.to_pylist())
+        for name, kind in self.kinds.items():
+            if kind == "categorical":
+                self._spellings.note(name, _some_categories(first.rows, name))
         return first
 
     def _read(self) -> Iterator[Chunk]:
@@ -179,6 +179,7 @@ class Dataset:
             times=times,
             kinds=dict(self.kinds),
             declared=dict(self.columns.declared),
+            date_order=self.columns.dates.order,
         )
 
     def _tell_parser_the_types(self) -> None:
@@ -188,3 +189,11 @@ class Dataset:
             if self.label_column:
                 types[self.label_column] = CODED
             self._parsing.delimited.types = types
+
+
+def _some_categories(rows: Rows, name: str) -> list[Any]:
+    if isinstance(rows, list):
+        return [row.get(name) for row in rows[:_ROWS_COMPARED]]
+    if name not in rows.column_names or pa.types.is_nested(rows[name].type):
+        return []
+    return list(rows[name].unique()[:_CATEGORIES_COMPARED].to_pylist())

@@ -1,7 +1,7 @@
 """Finding out whether a column writes its decimals with a point or with a comma."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,10 +22,13 @@ class DecimalMarks:
     """Each column's decimal mark, once a cell has shown it. It then holds for the rest of the file.
 
     A mark that the user has `given` holds everywhere. `after_commas` says that the model was fed
-    decimal commas before.
+    decimal commas before. A workbook's `typed` columns are always written with a point.
     """
 
-    def __init__(self, given: str | None, after_commas: bool, separator: str) -> None:
+    def __init__(
+        self, given: str | None, after_commas: bool, separator: str, typed: Collection[str]
+    ) -> None:
+        self._typed = typed
         self._given = given
         self._after_commas = after_commas
         self._separator = separator
@@ -42,7 +45,7 @@ class DecimalMarks:
 
     def is_known(self, name: str) -> bool:
         """Whether the column's decimal mark can no longer change."""
-        return bool(self._given) or name in self._by_column
+        return bool(self._given) or name in self._by_column or name in self._typed
 
     def look_at(self, name: str, cells: pa.Array, lines: Sequence[int]) -> None:
         """Seek proof in a column. Do so for all of a chunk's columns before asking about any."""
@@ -66,6 +69,8 @@ class DecimalMarks:
 
     def of(self, name: str) -> str:
         """The decimal mark to read a column with. Raises InvalidFile rather than guess."""
+        if name in self._typed:
+            return "."
         if name in self._doubts and name not in self._by_column:
             self._by_column[name] = self._borrowed(name)
         usual = "," if self._proven == {","} else "."

@@ -18,6 +18,7 @@ import pyarrow.csv
 
 from streamnb.errors import InvalidFile
 from streamnb.files import dialect
+from streamnb.files.cells import as_lists
 from streamnb.files.dialect import DATA_LIKE, SEPARATORS, Dialect, IsHeaderName, filled_cells
 from streamnb.files.lines import Lines
 from streamnb.files.reading import Reading, folded
@@ -27,6 +28,10 @@ from streamnb.model.numerals import MISSING_CELLS
 HEAD_LINES = 200
 """How many lines show the dialect."""
 
+_Numbered = tuple[int, list[str], list[str]]
+"""A row's line number, its cells and its lines."""
+
+_MOST_NOTES = 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -62,6 +67,11 @@ class Delimited:
             width = Counter(map(len, sample)).most_common(1)[0][0]
             self.names = [str(number) for number in range(1, width + 1)]
         dialect.check_names(self.names, reading.header)
+        below = sample[sample.index(self._header) + 1 :] if self._header in sample else sample
+        label = folded(reading.label or "")
+        self.repeated = dialect.repeated_names(self.names, below, lambda n: folded(n) == label)
+        self.footer: tuple[int, str] | None = None
+        """The number and the text of the first line of notes below the table, if there are any."""
 
     def chunks(self) -> Iterator[Raw]:
         """The rows below the header, without blank ones and repeated headers."""
@@ -98,8 +108,8 @@ class Delimited:
         line = line.removeprefix("\ufeff")  # Files that were joined have one each.
         return self._padding.sub('"', line) if self._padding else line
 
-    def _numbered_rows(self, taken: list[str]) -> Iterator[tuple[int, list[str], list[str]]]:
-        """Each row's line number, cells and lines: from those `taken` already, then the rest."""
+    def _numbered_rows(self, taken: list[str]) -> Iterator[_Numbered]:
+        """The rows of the lines that were `taken` already, and then the rest."""
         used: list[str] = []
 
         def lines() -> Iterator[str]:
@@ -127,7 +137,7 @@ class Delimited:
         cells: list[str] = []
         lines: list[int] = []
         multiline_rows: dict[int, list[str]] = {}
-        for line, row, texts in self._numbered_rows(taken):
+        for line, row, texts in self._without_footer(self._numbered_rows(taken), end):
             is_cut_short = len(row) < width and self._lines.excuses(line)
             has_values = row and (row[0].strip() or filled_cells(row))  # The first test is quick.
             if has_values and not is_cut_short and not self._is_header(row, line):
@@ -135,13 +145,37 @@ class Delimited:
                 lines.append(line)
                 if len(texts) > 1:
                     multiline_rows[line] = texts
-            if self._lines_read >= end:
-                break
         if multiline_rows and width > 1:
             self._refuse_swallowed_rows(multiline_rows, cells)
         flat = pa.array(cells, pa.large_string())
         starts = np.arange(0, len(cells), width)
         return Raw(self._table([flat.take(starts + i) for i in range(width)]), lines)
+
+    def _without_footer(self, rows: Iterator[_Numbered], end: int) -> Iterator[_Numbered]:
+        """The rows up to about line `end`, without notes that a blank row sets off at the very end.
+
+        A note has one filled cell. Whether the table goes on below it shows only later.
+        """
+        notes: list[_Numbered] = []
+        is_set_off = False
+        for numbered in rows:
+            _, row, _ = numbered
+            has_several = len(row) > 1 and row[0].strip() and row[-1].strip()  # Quick to see.
+            filled = 2 if has_several else filled_cells(row)
+            if not filled and len(self.names) > 1:
+                is_set_off = True
+            elif filled == 1 and is_set_off and len(notes) < _MOST_NOTES:
+                notes.append(numbered)
+            else:
+                yield from (*notes, numbered)
+                notes = []
+                is_set_off = False
+            if self._lines_read >= end and (not is_set_off or self._lines.has_paused):
+                yield from notes
+                return
+        if notes:
+            line, row, _ = notes[0]
+            self.footer = line, "".join(row).strip()
 
     def _fitted(self, row: list[str], line: int) -> list[str]:
         """A row may only differ from the header in separators that trail."""
@@ -250,13 +284,14 @@ class Delimited:
 
     def _table(self, columns: list[pa.Array]) -> pa.Table:
         """The columns that have a name, without spaces around their cells."""
-        named = {}
+        named: dict[str, list[pa.Array]] = {}
         for name, column in zip(self.names, map(_trimmed, columns), strict=True):
             if name:
-                named[name] = column
+                named.setdefault(name, []).append(column)
             elif pc.max(pc.binary_length(column)).as_py():
                 self.has_unnamed_values = True
-        return pa.table(named)
+        lists = {name: as_lists(named[name], self._missing) for name in self.repeated}
+        return pa.table({name: lists.get(name, each[0]) for name, each in named.items()})
 
 
 def _looks_like_column(texts: tuple[str, ...], seen: set[str]) -> bool:

@@ -111,10 +111,29 @@ def has_row_numbers(names: list[str], rows: list[list[str]]) -> bool:
     return rows[0][0] == "1" and are_distinct and not only_trails_separator
 
 
+def repeated_names(names: list[str], rows: list[list[str]], is_wanted: IsHeaderName) -> set[str]:
+    """Those that stand for a list, as in Jira's exports: side by side, and not all numbers.
+
+    Raises `InvalidFile` for any other name that comes twice.
+    """
+    repeated = {name for name, times in Counter(filter(None, names)).items() if times > 1}
+    for name in sorted(repeated):
+        start = names.index(name)
+        stop = start + names.count(name)
+        cells = [cell.strip() for row in rows for cell in row[start:stop] if cell.strip()]
+        are_numbers = bool(cells) and all(map(DATA_LIKE.fullmatch, cells))
+        if set(names[start:stop]) != {name} or are_numbers or is_wanted(name):
+            raise InvalidFile(
+                f"two columns are named {shown(name)}; rename one,"
+                " or use --no-header if that row is data"
+            )
+    return repeated
+
+
 def check_names(names: list[str], from_header: bool) -> None:
-    """Stop at a header that is a row of data, and at a name that comes twice."""
+    """Stop at a header that is a row of data."""
     counts = Counter(filter(None, names))
-    commonest, times = counts.most_common(1)[0]
+    _, times = counts.most_common(1)[0]
     data_like = [name for name in counts.elements() if DATA_LIKE.fullmatch(name)]
     is_mostly_data = 2 * len(data_like) > counts.total()
     # Columns may well be named 0, 1, 2 or 2024, 2025.
@@ -124,9 +143,4 @@ def check_names(names: list[str], from_header: bool) -> None:
         raise InvalidFile(
             "the first row looks like data and not like column names; with --no-header the"
             f" columns are named 1 to {len(names)}"
-        )
-    if times > 1:
-        raise InvalidFile(
-            f"two columns are named {shown(commonest)}; rename one,"
-            " or use --no-header if that row is data"
         )

@@ -16,6 +16,7 @@ from streamnb.files.checks import Numbered, doubtful
 from streamnb.files.columns import Columns
 from streamnb.files.formats import Parsing
 from streamnb.files.reading import Reading
+from streamnb.model.kinds import kind_of
 from streamnb.model.rows import frames
 from streamnb.model.rows.shaping import Unusable, why_unusable
 from streamnb.model.values import number_of, shown, string_of, time_of
@@ -35,6 +36,7 @@ class Features:
         self._missing = reading.missing
         self._has_cells = parsing.has_cells
         self._unit = parsing.unit
+        self._repeated = parsing.delimited.repeated if parsing.delimited else set()
         self._columns = columns
         self._number_types: dict[str, pa.DataType] = {}
         """For the columns whose cells Arrow could parse by itself so far."""
@@ -49,6 +51,8 @@ class Features:
         """What later cells may be parsed as, by the file's names for their columns."""
         types = {}
         for key, name in self._columns.names.items():
+            if key in self._repeated:
+                continue
             if self._columns.kinds.get(name) == "categorical":
                 types[key] = CODED
             elif name in self._number_types:
@@ -78,6 +82,8 @@ class Features:
                 continue
             if kind == "continuous" and self._has_cells and array.type in STRINGS:
                 array = self._numbers(name, array, lines)
+            if kind == "time" and array.type in STRINGS:
+                array = columns.dates.in_column(name, array, lines)
             self._check(name, doubtful(kind, array, lines))
             wanted[name] = array
         columns.sort_kinds()
@@ -106,6 +112,8 @@ class Features:
             kind = columns.kinds.get(name)
             # A column of nothing but unusable values has no kind, and the model reports them.
             is_wanted = kind != "ignore" if kind else name in columns.left_out
+            if kind == "time":
+                numbered = self._with_iso_dates(key, name, rows, lines)
             if is_wanted:
                 self._check(name, numbered)
                 wanted[key] = name
@@ -118,11 +126,25 @@ class Features:
             for row in rows
         ]
 
+    def _with_iso_dates(
+        self, key: str, name: str, rows: list[dict[str, Any]], lines: Sequence[int]
+    ) -> list[tuple[int, Any]]:
+        """Rewrite a column of the rows, and give its values with their lines."""
+        values = self._columns.dates.in_list(name, [row.get(key) for row in rows], lines)
+        numbered = []
+        for row, line, value in zip(rows, lines, values, strict=True):
+            if key in row and value not in self._missing:
+                row[key] = value
+                numbered.append((line, value))
+        return numbered
+
     def _cleaned(self, array: pa.Array) -> pa.Array:
         """Cells that were parsed as their type need little: "" and NaN are missing to a model."""
         if self._has_cells and array.type == CODED:
             values = cells.cleaned(array.dictionary, True, self._missing).fill_null("")
             return pa.DictionaryArray.from_arrays(array.indices, values, safe=False)
+        if not self._has_cells:
+            array = cells.as_text_if_utf8(array)
         if self._has_cells and array.type not in STRINGS:
             return array
         return cells.cleaned(array, self._has_cells, self._missing)
@@ -156,7 +178,8 @@ class Features:
 
     def _leaves_out(self, name: str, value: Any) -> bool:
         """Whether a model would skip the value, in which case the reason is noted."""
-        reason = why_unusable(value, self._columns.kinds.get(name))
+        is_strict = type(value) is list and not self._columns.may_mix(name)
+        reason = why_unusable(value, self._columns.kinds.get(name) if is_strict else None)
         if reason:
             self._columns.left_out.setdefault(name, reason)
         return bool(reason)
@@ -175,10 +198,19 @@ class Features:
                 else:
                     string_of(value, name, "text" if type(value) is dict else "categorical")
             except InvalidRow as error:
+                own_kind = kind_of(name, value)
+                if self._columns.may_mix(name) and own_kind != kind and _is_plain(value):
+                    mixed = self._columns.mixed.setdefault(name, [kind])
+                    mixed += {own_kind}.difference(mixed)
+                    continue
                 raise InvalidFile(
                     f"{self._unit} {line}: {error};"
                     f" --kind {shown(f'{name}=ignore')} skips the column"
                 ) from None
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str | int | float | list)
 
 
 def _sample(array: pa.Array, columns: int) -> list[Any]:

@@ -53,7 +53,7 @@ class Labelling:
         """A table's labels stay in Arrow, for speed. Gives the distinct ones."""
         table: pa.Table = batch.rows
         name = batch.label_column or self._find_column(table.column_names)
-        column = frames.as_column(table[name])
+        column = cells.as_text_if_utf8(frames.as_column(table[name]))
         coded = self._coded_labels(column)
         if coded is not None:
             batch.labels = coded

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from streamnb.model.dates import DateOrder
 from streamnb.model.values import Kind, Label
 from streamnb.model.words import normalised
 
@@ -19,6 +20,7 @@ class Reading:
     separator: str | None = None
     quoting: bool = True
     decimal: str | None = None
+    date_order: DateOrder | None = None
     missing: Sequence[str] = ()
     classes: Sequence[str] = ()
     """Labels that are meant as they are, whatever they look like."""
@@ -37,13 +39,18 @@ class Known:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     labels: Collection[str] = ()
     decimal_comma: bool = False
+    date_order: DateOrder | None = None
+    undeclared: Collection[str] = ()
+    """Those of the kinds that the model has found by itself."""
 
     @classmethod
     def from_status(cls, status: Mapping[str, Any]) -> Self:
         """What a served model knows, from `Client.status`."""
         config = status["config"] or {"labels": (), "priors": ()}
         labels = {*status["class_counts"], *config["labels"], *config["priors"]}
-        return cls(status["features"], labels, status["decimal_comma"])
+        undeclared = status["features"].keys() - set(status["declared"])
+        styles = status["decimal_comma"], status["date_order"]
+        return cls(status["features"], labels, *styles, undeclared)
 
 
 def folded(name: str) -> str:

@@ -31,6 +31,7 @@ def shuffled(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             lines=_take(lines, some),
             kinds=parts[-1].kinds,
             declared=parts[-1].declared,
+            date_order=parts[-1].date_order,
         )
 
 

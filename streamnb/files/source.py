@@ -25,13 +25,14 @@ CHUNK_ROWS = 8192
 _CHUNK_CELLS = 2**21
 _FEWEST_ROWS = 256
 
-Format = Literal["parquet", "arrow", "workbook", "text"]
+Format = Literal["parquet", "arrow", "stream", "folder", "workbook", "text"]
 
 _MAGIC: dict[bytes, Format] = {
     b"PAR1": "parquet",
     b"PK\x03\x04": "workbook",
     b"\xd0\xcf\x11\xe0": "workbook",
     b"ARROW1\0": "arrow",
+    b"\xff\xff\xff\xff": "stream",
 }
 _QUIET_SECONDS = 0.5
 
@@ -58,7 +59,10 @@ class Source:
         self.is_stdin = path == "-"
         self._encoding = encoding
         self._open = contextlib.ExitStack()
-        self._file: IO[bytes] = _own_stdin() if self.is_stdin else Path(path).open("rb")  # noqa: SIM115
+        self.folder = Path(path) if not self.is_stdin and Path(path).is_dir() else None
+        """Which Spark and others write in place of one Parquet file. It has no bytes of its own."""
+        opened = Path(os.devnull if self.folder else path)
+        self._file: IO[bytes] = _own_stdin() if self.is_stdin else opened.open("rb")
         self.is_rereadable = not self.is_stdin and self._file.seekable()
         self.size: int | None = None
         """In bytes, when it was opened. A pipe has none."""
@@ -79,6 +83,8 @@ class Source:
 
     def format(self) -> Format:
         """What the first bytes say the file is. Its name does not count."""
+        if self.folder:
+            return "folder"
         start = self._bytes.peek(8)
         for magic, name in _MAGIC.items():
             if start.startswith(magic):

@@ -1,11 +1,10 @@
-"""JSON, Parquet, Arrow and workbooks, whose values have types of their own."""
+"""JSON, Parquet and Arrow, whose values have types of their own."""
 
 import contextlib
-import csv
-import io
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -17,8 +16,10 @@ import pyarrow.json
 from streamnb.errors import InvalidFile
 from streamnb.files.lines import Lines
 from streamnb.files.source import CHUNK_ROWS, Raw, rows_per_chunk
+from streamnb.model.rows import frames
 from streamnb.model.values import shown
 
+_PANDAS_INDEX = "__index_level_"  # Starts a name that is no feature.
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -116,11 +117,20 @@ def _lines_of(block: bytes) -> pa.Array:
 
 
 def json_array_chunks(lines: Lines) -> Iterator[Raw]:
-    """The objects of one JSON array, which is read into memory whole."""
+    """The objects of one JSON array, or of the only such array in an object. It is read whole."""
     try:
         rows = json.loads(_all_text(lines))
     except (ValueError, RecursionError) as error:
         raise InvalidFile(f"this is not one JSON array of objects ({error})") from None
+    if isinstance(rows, dict):
+        arrays = arrays_of_objects(rows)
+        if len(arrays) != 1:
+            found = f"{len(arrays)} arrays of objects, {shown(list(arrays))}" if arrays else "none"
+            raise InvalidFile(
+                f"this is one JSON object, which needs just one array of rows but has {found};"
+                " or write each row as an object on a line of its own"
+            )
+        (rows,) = arrays.values()
     for start in range(0, len(rows), CHUNK_ROWS):
         some = rows[start : start + CHUNK_ROWS]
         numbers = range(start + 1, start + 1 + len(some))
@@ -130,6 +140,17 @@ def json_array_chunks(lines: Lines) -> Iterator[Raw]:
         yield Raw(some, numbers, list(map(json.dumps, some)))
 
 
+def arrays_of_objects(page: dict[str, Any]) -> dict[str, list[Any]]:
+    """Those in an object, or else in the objects right inside it, by their keys."""
+    arrays = {
+        key: value
+        for key, value in page.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    inner = [each for each in page.values() if isinstance(each, dict)]
+    return arrays or (arrays_of_objects(inner[0]) if len(inner) == 1 else {})
+
+
 def _all_text(lines: Lines) -> str:
     taken: list[str] = []
     while batch := lines.take(CHUNK_ROWS):
@@ -137,66 +158,54 @@ def _all_text(lines: Lines) -> str:
     return "".join(taken)
 
 
-def workbook_lines(file: IO[bytes], sheet: str | None) -> tuple[Lines, list[str]]:
-    """One sheet as CSV, with a line for each of its rows, and the other sheets that have cells."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(file)
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        }
-    except CalamineError as error:
-        raise InvalidFile(f"this is a zip archive or a damaged workbook ({error})") from None
-    filled = [name for name, each in sheets.items() if each.height]
-    if sheet is not None and sheet not in sheets:
-        raise InvalidFile(f"there is no sheet {shown(sheet)} among {shown(list(sheets))}")
-    others: list[str] = []
-    if sheet is None and filled:
-        sheet, *others = filled
-    text = io.StringIO(newline="")
-    if sheet is not None:
-        rows = sheets[sheet].to_python(skip_empty_area=False)
-        csv.writer(text).writerows(map(_cell_text, row) for row in rows)
-    text.seek(0)
-    return Lines(text), others
-
-
-def _cell_text(cell: Any) -> str:
-    """On one line, so that lines count rows. A workbook stores 1 as 1.0."""
-    if type(cell) is float and cell.is_integer():
-        return str(int(cell))
-    return " ".join(str(cell).splitlines())
-
-
-def table_chunks(file: IO[bytes], is_parquet: bool) -> Iterator[Raw]:
+def table_chunks(batches: Callable[[], Iterable[pa.RecordBatch]], name: str) -> Iterator[Raw]:
     """The rows of a Parquet or Arrow file, numbered from 1."""
     start = 1
     try:
-        batches = _parquet_batches(file) if is_parquet else _arrow_batches(file)
-        for whole in batches:
+        for whole in batches():
             whole.validate(full=True)
             for offset in range(0, len(whole), CHUNK_ROWS):
                 table = pa.Table.from_batches([whole.slice(offset, CHUNK_ROWS)])
                 yield _with_json_read(table, range(start, start + len(table)))
                 start += len(table)
     except (pa.ArrowException, OSError) as error:
-        name = "Parquet" if is_parquet else "Arrow"
         raise InvalidFile(f"the {name} file is damaged or cut short ({error})") from None
 
 
-def _parquet_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
+def parquet_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
+    """Those of one Parquet file."""
     import pyarrow.parquet as pq
 
     parquet = pq.ParquetFile(
         file, pre_buffer=False, buffer_size=2**20, arrow_extensions_enabled=True
     )
-    # pandas stores its index under such a name, and that is no feature.
-    names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
+    names = [name for name in parquet.schema_arrow.names if not name.startswith(_PANDAS_INDEX)]
     return (batch.select(names) for batch in parquet.iter_batches(rows_per_chunk(len(names))))
 
 
-def _arrow_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
+def folder_batches(folder: Path) -> Iterable[pa.RecordBatch]:
+    """Those of the Parquet files in a folder, by their paths. A part like `day=3` is a column."""
+    import pyarrow.dataset as ds
+
+    try:
+        found = ds.dataset(folder, format="parquet", partitioning="hive")
+        # By itself Arrow would keep only the columns of the first file.
+        schemas = [found.schema, *(each.physical_schema for each in found.get_fragments())]
+        whole = found.replace_schema(pa.unify_schemas(schemas, promote_options="permissive"))
+    except pa.ArrowException as error:
+        why = str(error).rpartition(": ")[2]
+        raise InvalidFile(f"a folder must hold only Parquet files of one table ({why})") from None
+    names = [name for name in whole.schema.names if not name.startswith(_PANDAS_INDEX)]
+    return whole.to_batches(columns=names, use_threads=False)  # type: ignore[no-any-return]
+
+
+def stream_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
+    """Those of an Arrow stream."""
+    return pa.ipc.open_stream(file)  # type: ignore[no-any-return]
+
+
+def arrow_batches(file: IO[bytes]) -> Iterable[pa.RecordBatch]:
+    """Those of an Arrow file."""
     reader = pa.ipc.open_file(file)
     return map(reader.get_batch, range(reader.num_record_batches))
 
@@ -218,5 +227,6 @@ def _with_json_read(table: pa.Table, rows: range) -> Raw:
 
 def _needs_objects(arrow_type: pa.DataType) -> bool:
     if pa.types.is_struct(arrow_type):
-        return any(_needs_objects(field.type) for field in arrow_type)
+        inner = (_needs_objects(field.type) for field in arrow_type)
+        return frames.may_wrap(arrow_type) or any(inner)
     return bool(pa.types.is_nested(arrow_type)) or isinstance(arrow_type, pa.BaseExtensionType)

@@ -10,6 +10,7 @@ from streamnb.errors import InvalidFile
 from streamnb.files import cells
 from streamnb.files.batch import Batch
 from streamnb.files.reading import Reading, folded
+from streamnb.files.written_dates import WrittenDates
 from streamnb.model.times import seconds_of
 from streamnb.model.values import as_scalar, shown
 
@@ -17,7 +18,8 @@ from streamnb.model.values import as_scalar, shown
 class Timing:
     """Reads the columns of --time and --labelled-at, and counts what would mislead a backtest."""
 
-    def __init__(self, reading: Reading, has_cells: bool) -> None:
+    def __init__(self, reading: Reading, has_cells: bool, dates: WrittenDates) -> None:
+        self._dates = dates
         self._reading = reading
         self._has_cells = has_cells
         self._latest = -math.inf
@@ -41,13 +43,13 @@ class Timing:
 
         row_column = names[folded(row_name)]
         label_column = names.get(folded(label_name))
-        row_times = batch.values(row_column, self._cleaned)
+        row_times = self._times_in(batch, row_column)
         if label_column is None:
             label_times: list[Any] = [None] * len(row_times)
         elif label_column == row_column:
             label_times = row_times
         else:
-            label_times = batch.values(label_column, self._cleaned)
+            label_times = self._times_in(batch, label_column)
             batch.drop(label_column)
         return self._in_seconds(row_times, label_times, batch.lines)
 
@@ -59,6 +61,11 @@ class Timing:
         if self._rows_out_of_order:
             count = self._rows_out_of_order
             yield f"rows out of time order, which flatters the scores; sort the file: {count:,}"
+
+    def _times_in(self, batch: Batch, name: str) -> list[Any]:
+        values = batch.values(name, self._cleaned)
+        spelled = [str(each) if type(each) is int else each for each in values]  # As 20270104 is.
+        return self._dates.in_list(name, spelled, batch.lines)
 
     def _cleaned(self, column: pa.Array) -> pa.Array:
         return cells.cleaned(column, self._has_cells, self._reading.missing)

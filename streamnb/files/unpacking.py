@@ -86,7 +86,7 @@ class Unpacking:
         flat: list[dict[str, Any]] = []
         try:
             for each in objects:
-                flat.append(Leaves(each, self._columns.kind_to_shape).as_row())
+                flat.append(Leaves(each, self._columns.kind_to_shape, self._columns.knows).as_row())
         except InvalidRow as error:
             raise InvalidFile(f"{self._parsing.unit} {lines[len(flat)]}: {error}") from None
         return flat

@@ -21,8 +21,9 @@ from streamnb.fold.state import FoldState
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.ledger import Relabelled, notes_on_options
+from streamnb.model.names import Covering
 from streamnb.model.options import Options, Renames
-from streamnb.model.values import Kind, Label, name_of, shown
+from streamnb.model.values import Label, name_of, shown
 from streamnb.wire.keys import Position, position_of
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
@@ -55,9 +56,8 @@ def _change(draft: FoldState, here: Position, change: Change) -> str | None:
         case Configure(config, may_drop):
             alters_answers = _configure(draft, here, config, may_drop)
             return "before configure" if alters_answers else None
-        case Declare(kinds, decimal_comma):
-            _declare(draft, here, kinds)
-            draft.provenance.decimal_comma |= decimal_comma
+        case Declare():
+            _declare(draft, here, change)
             return None
         case Relabel(renames):
             _relabel(draft, here, renames)
@@ -89,7 +89,8 @@ def _switch_options(
     old = draft.model.options
     learned = draft.model.summary().learned_kinds
     dropped = options.would_drop(learned, old.text_model)
-    unasked = [name for name in dropped if name not in may_drop]
+    agreed = Covering(dict.fromkeys(may_drop, True))
+    unasked = [name for name in dropped if not agreed.of(name)]
     if unasked:
         raise InvalidConfig(
             f"this would drop what was learned about feature {shown(unasked[0])};"
@@ -101,9 +102,11 @@ def _switch_options(
 
 
 def _configure(draft: FoldState, here: Position, config: ModelConfig, may_drop: list[str]) -> bool:
-    """Take new settings. Kinds that fed files declared stay, unless these name them."""
-    features = draft.kinds_from_files | config.features
-    options = Options.checked(config.for_model() | {"features": features})
+    """Take new settings. What fed files declared stays, unless these settle it."""
+    from_files = draft.kinds_from_files.items()
+    kept = {name: kind for name, kind in from_files if not config.declarations.of(name)}
+    options = Options.checked(config.for_model() | {"features": kept | config.features})
+    options = options.declaring({}, draft.model.options.date_order)
     alters_answers = _switch_options(draft, here, options, may_drop)
     if config.limits.id_window != draft.config.limits.id_window:
         draft.trainer.ids = IdWindow(config.limits.id_window, draft.trainer.ids.oldest_first())
@@ -111,15 +114,18 @@ def _configure(draft: FoldState, here: Position, config: ModelConfig, may_drop: 
     return alters_answers
 
 
-def _declare(draft: FoldState, here: Position, kinds: dict[str, Kind]) -> None:
+def _declare(draft: FoldState, here: Position, declared: Declare) -> None:
     """Fix the kinds of a file's columns, which must agree with those that the model has."""
+    kinds = declared.kinds
+    draft.provenance.decimal_comma |= declared.decimal_comma
     options = draft.model.options
     known = draft.model.kinds
     for name, kind in kinds.items():
         if known.get(name, kind) != kind:
             raise InvalidConfig(f"feature {shown(name)} is {known[name]} in the model, not {kind}")
-    if not kinds.keys() <= options.features.keys():
-        _switch_options(draft, here, options.declaring(kinds), [])
+    new_options = options.declaring(kinds, declared.date_order)
+    if new_options != options:
+        _switch_options(draft, here, new_options, [])
 
 
 def _relabel(draft: FoldState, here: Position, renames: Renames) -> None:

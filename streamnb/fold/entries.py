@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidRow
+from streamnb.model.dates import DateOrder
 from streamnb.model.options import Options, Renames, checked_renames
 from streamnb.model.values import Kind, Label, shown
 from streamnb.wire.encoding import Fields, dumps, loads
@@ -71,10 +72,11 @@ class Configure(NamedTuple):
 
 
 class Declare(NamedTuple):
-    """The kinds of a fed file's columns, and whether its numbers have a decimal comma."""
+    """The kinds of a fed file's columns, and how it writes its numbers and its dates."""
 
     kinds: dict[str, Kind]
     decimal_comma: bool
+    date_order: DateOrder | None
 
 
 class Relabel(NamedTuple):
@@ -143,7 +145,9 @@ def _configure(data: bytes, _: Fields) -> Configure:
 
 
 def _declare(data: bytes, fields: Fields) -> Declare:
-    return Declare(Options.checked({"features": json.loads(data)}).features, b"comma" in fields)
+    order = fields.get(b"dates", b"").decode() or None
+    checked = Options.checked({"features": json.loads(data), "date_order": order})
+    return Declare(checked.features, b"comma" in fields, checked.date_order)
 
 
 # By the field that names an entry's kind: its reader, given that field's value and all fields.

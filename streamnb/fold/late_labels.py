@@ -17,6 +17,7 @@ from streamnb.fold.state import FoldState
 from streamnb.metrics.scorecard import Given, relabelled_answer
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.names import Covering
 from streamnb.model.values import name_of
 from streamnb.wire.keys import START, Position, position_of
 
@@ -151,14 +152,6 @@ def _learn(state: FoldState, at: Position, entry: LateLabel, weight: float) -> N
             state.provenance.note_tick(at, state.model.clock, half_life)
 
 
-def _since(since: dict[str, Position], name: str) -> Position:
-    """When a feature's statistics began, or an object that it is in was last ignored."""
-    if not name:
-        return (0, 0)
-    parent, _, _ = name.rpartition(".")
-    return max(since.get(name, (0, 0)), _since(since, parent))
-
-
 def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict[str, Any]) -> None:
     """Subtract what is left in the model of a row that it holds."""
     at, label = held
@@ -176,7 +169,8 @@ def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict
         with contextlib.suppress(InvalidRow):
             return model.unlearn_one(features, label, age=age)
     usable, _ = serving.usable_part(model, features, may_add=False)
-    counted = {name: value for name, value in usable.items() if _since(since, name) <= at}
+    restarts = Covering({name: start for name, start in since.items() if start > at})
+    counted = {name: value for name, value in usable.items() if not restarts.of(name)}
     while True:
         try:
             return model.unlearn_one(counted, label, age=age)

@@ -46,7 +46,8 @@ class Feature(NamedTuple):
 def faults(feature: Feature) -> Iterator[str]:
     """What looks wrong with a feature, the clearest sign first."""
     if feature.refused > feature.requests / 20:
-        yield f"has a value that is refused in {feature.refused / feature.requests:.0%} of requests"
+        share = feature.refused / feature.requests
+        yield f"has a value that does not fit in {share:.0%} of requests"
     yield from _if_missing(feature)
     if len(feature.values) < _FEWEST_VALUES:
         return

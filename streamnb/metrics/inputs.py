@@ -1,5 +1,6 @@
 """Recent requests beside what was learned, which shows a broken input before any label does."""
 
+import contextlib
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -12,7 +13,7 @@ from streamnb.metrics.learned_rows import MOST_FEATURES, LearnedRows, Spread
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.describing import FeatureProfile, Profile
-from streamnb.model.rows.shaping import Leaves, Unusable, bagged
+from streamnb.model.rows.shaping import Unusable, bagged
 from streamnb.model.values import Row, as_scalar, number_of, respelled, shown, string_of, text_of
 
 _FEWEST_ROWS = 100  # With fewer requests, or fewer rows learned, there are no warnings.
@@ -29,7 +30,7 @@ class _Seen:
         self.unseen = Counter[str]()
         """By feature, the rows in which its value added nothing to the score."""
         self.refused = Counter[str]()
-        """By feature, the refused rows in which its value does not fit."""
+        """By feature, the rows in which its value is of a kind that was never learned."""
         self.new = Counter[str]()
         """By name, the rows with a feature that the model has not met."""
         self.answers = Counter[str]()
@@ -42,19 +43,23 @@ class _Seen:
                 answer = _ABSTAINED if label is None else text_of(label, "a label")
                 self.answers[answer] += 1
                 row = bagged(dict(row), model.options) if has_bag else dict(row)
-                pairs = Leaves(row, kinds.get).pairs
+                pairs = [(name, value) for name, value, _ in serving.leaves(model, row)]
             except InvalidRow:
                 usable, left_out = _what_fits(model, row)
                 self.refused.update(name for name in left_out if name in kinds)
                 ignored = {}
-                pairs = usable.items()
+                pairs = list(usable.items())
             for name, reason in ignored.items():
                 if reason == "unseen feature":
                     self.new[name] += 1
+                elif reason == "unseen kind of value":
+                    self.refused[name] += 1
                 else:
                     self.unseen[name] += 1
             for name, value in pairs:
-                if type(value) is not Unusable and as_scalar(value) not in (None, []):
+                is_misfit = ignored.get(name) == "unseen kind of value"
+                is_present = type(value) is not Unusable and as_scalar(value) not in (None, [])
+                if is_present and not is_misfit:
                     self.values[name].append(value)
 
 
@@ -137,8 +142,10 @@ def _answer_warnings(
 
 
 def _numbers(name: str, seen: _Seen) -> list[float]:
-    values = seen.values.get(name, ())
-    numbers = (number_of(value, name) for value in values if type(value) is not list)
+    numbers = []
+    for value in seen.values.get(name, ()):
+        with contextlib.suppress(InvalidRow):  # The feature may have values of mixed kinds.
+            numbers.append(number_of(value, name))
     return [each for each in numbers if not math.isnan(each)]
 
 
@@ -170,7 +177,7 @@ def _figures(
     if values and learned.kind in ("categorical", "text"):
         unseen = min(seen.unseen[name] / len(values), 1.0)
     return {
-        "missing": 1 - (len(values) + seen.refused[name]) / seen.rows,
+        "missing": 1 - (len(seen.values.get(name, ())) + seen.refused[name]) / seen.rows,
         "learned_missing": learned.missing,
         "unseen": unseen,
         "learned_unseen": learned.unseen,

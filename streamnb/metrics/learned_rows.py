@@ -6,8 +6,7 @@ No row is kept: the numbers are rounded, and sorted by themselves.
 """
 
 import bisect
-import contextlib
-import itertools
+import math
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -17,15 +16,15 @@ import msgspec
 from streamnb.errors import InvalidRow
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
-from streamnb.model.rows import frames
-from streamnb.model.rows.shaping import Leaves
 from streamnb.model.values import number_of
 
 MOST_FEATURES = 200
 
-_SIZE = 256
-_FEWEST = 50
-_LONGEST_MEMORY = 1_000_000  # In rows. Later ones go on replacing earlier ones at a steady rate.
+_SIZE = 200
+_FEWEST = 40
+_LEAST_GAP = 16  # Looking at a row takes as long as learning several.
+_CHECKSUMS = 65_521
+_LONGEST_MEMORY = 10_000_000  # In rows. Later ones go on replacing earlier ones at a steady rate.
 _HALF_LIVES_REMEMBERED = 4
 _TAIL = 0.02
 _ROUNDING = 0.005  # The most that three digits are off by.
@@ -39,16 +38,16 @@ class Spread(NamedTuple):
     high: float
 
 
-class Neighbours(NamedTuple):
-    """Pairs of rows that came one after the other, and those in which a feature kept its value."""
+def _number_in(value: Any) -> float:
+    try:
+        return number_of(value, "")
+    except InvalidRow:  # The feature has values of mixed kinds.
+        return math.nan
 
-    pairs: float = 0
-    alike: float = 0
 
-
-def _lot(*numbers: int) -> int:
+def _lot(number: int) -> int:
     """As good as random, and the same on every replica."""
-    return zlib.crc32(repr(numbers).encode()) * 0x9E3779B1 >> 16
+    return zlib.crc32(b"%d" % number) * 0x9E3779B1 >> 16
 
 
 class LearnedRows(msgspec.Struct):
@@ -57,7 +56,8 @@ class LearnedRows(msgspec.Struct):
     rows: int = 0
     to_skip: int = 0
     numbers: dict[str, list[float]] = {}
-    neighbours: dict[str, Neighbours] = {}
+    neighbours: dict[str, tuple[float, float]] = {}
+    """The pairs of rows in which a feature was seen, and those in which it kept its value."""
     first_of_pair: dict[str, int] | None = None
     """A short checksum of each value in the row before, if the next one is to be compared."""
 
@@ -67,58 +67,63 @@ class LearnedRows(msgspec.Struct):
         if self.to_skip:
             self.to_skip -= 1
         else:
-            self._look_at(model, row, self.rows)
-            self.to_skip = self._gap(model, self.rows, self.first_of_pair is not None)
+            self._look_at(model, row)
 
     def offer_table(self, model: NaiveBayes, table: Any) -> None:
         """`offer` for each row of an Arrow table."""
-        chosen = []
-        index = self.to_skip
-        is_pair_open = self.first_of_pair is not None
-        while index < len(table):
-            chosen.append(index)
-            is_pair_open = not is_pair_open
-            index += 1 + self._gap(model, self.rows + index + 1, is_pair_open)
-        if chosen:
-            some = table.select(range(min(table.num_columns, MOST_FEATURES)))
-            for at, row in zip(chosen, frames.rows_at(some, chosen), strict=True):
-                self._look_at(model, row, self.rows + at + 1)
-        self.rows += len(table)
-        self.to_skip = index - len(table)
+        start = 0
+        while start + self.to_skip < len(table):
+            start += self.to_skip
+            self.rows += self.to_skip
+            self.to_skip = 0
+            rest_of_pair = 2 if self.first_of_pair is None else 1
+            for row in table.slice(start, rest_of_pair).to_pylist():
+                self.offer(model, row)
+                start += 1
+        self.rows += len(table) - start
+        self.to_skip -= len(table) - start
 
-    @staticmethod
-    def _gap(model: NaiveBayes, rows: int, is_pair_open: bool) -> int:
-        if is_pair_open:
-            return 0
-        half_life = model.options.half_life or _LONGEST_MEMORY
-        remembered = min(rows, _LONGEST_MEMORY, int(_HALF_LIVES_REMEMBERED * half_life))
-        mean_gap = max(2 * remembered // _SIZE - 2, 0)
-        return _lot(rows) % (2 * mean_gap + 1)
+    def _gap(self, half_life: float | None) -> int:
+        """The rows between two pairs, such that `_SIZE` of those remembered are looked at."""
+        remembered = min(self.rows, _LONGEST_MEMORY)
+        if half_life:
+            remembered = min(remembered, int(_HALF_LIVES_REMEMBERED * half_life))
+        mean_gap = max(2 * remembered // _SIZE, _LEAST_GAP)
+        return _lot(self.rows) % (2 * mean_gap + 1)
 
-    def _look_at(self, model: NaiveBayes, row: Any, number: int) -> None:
-        kind_of = serving.kind_finder(model)
-        lot = _lot(number, 1)
-        checksums = {}
-        with contextlib.suppress(InvalidRow):  # A late label's row may fit only in part.
-            for name, value in itertools.islice(Leaves(row, kind_of).pairs, MOST_FEATURES):
-                kind = kind_of(name)
-                if value is None or kind in (None, "ignore") or type(value) is list:
-                    continue
-                if kind == "continuous":
-                    value = number_of(value, name)
-                    self._keep(name, value, lot)
-                checksums[name] = zlib.crc32(ascii(value).encode()) & 0xFFFF
-        if self.first_of_pair is None:
+    def _look_at(self, model: NaiveBayes, row: Any) -> None:
+        checksums = self._sampled(model, row)
+        before = self.first_of_pair
+        if before is None:
             self.first_of_pair = checksums
             return
         for name, checksum in checksums.items():
-            if name in self.first_of_pair:
-                self._count_pair(name, checksum == self.first_of_pair[name])
+            if name in before:
+                self._count_pair(name, checksum == before[name])
         self.first_of_pair = None
+        self.to_skip = self._gap(model.options.half_life)
+
+    def _sampled(self, model: NaiveBayes, row: Any) -> dict[str, int]:
+        """Keep a row's numbers, and give a checksum of each of its single values."""
+        try:
+            leaves = serving.leaves(model, row)[:MOST_FEATURES]
+        except InvalidRow:  # A late label's row may fit only in part.
+            return {}
+        lot = _lot(-self.rows)
+        checksums = {}
+        for name, value, kind in leaves:
+            if kind == "continuous":
+                number = value if type(value) is float else _number_in(value)
+                if number == number:
+                    self._keep(name, number, lot)
+                    checksums[name] = hash(number) % _CHECKSUMS
+            elif kind in ("categorical", "text") and type(value) in (str, int, bool):
+                checksums[name] = zlib.crc32(str(value).encode(errors="replace")) % _CHECKSUMS
+        return checksums
 
     def _keep(self, name: str, number: float, lot: int) -> None:
         has_room = name in self.numbers or len(self.numbers) < MOST_FEATURES
-        if has_room and number == number:
+        if has_room:
             kept = self.numbers.setdefault(name, [])
             if len(kept) >= _SIZE:
                 del kept[lot % _SIZE]
@@ -128,7 +133,7 @@ class LearnedRows(msgspec.Struct):
         if name in self.neighbours or len(self.neighbours) < MOST_FEATURES:
             pairs, alike = self.neighbours.get(name, (0, 0))
             kept = 1 if pairs < _SIZE else 1 - 1 / _SIZE
-            self.neighbours[name] = Neighbours(kept * pairs + 1, kept * alike + is_alike)
+            self.neighbours[name] = kept * pairs + 1, kept * alike + is_alike
 
     def drop(self, names: Iterable[str]) -> None:
         """Forget features whose statistics were dropped."""

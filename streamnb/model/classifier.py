@@ -13,6 +13,7 @@ from river import base
 from streamnb.atomic import write_atomically
 from streamnb.errors import InvalidRow
 from streamnb.model import container, merging, snapshot
+from streamnb.model.dates import DateOrder
 from streamnb.model.describing import Description, listed
 from streamnb.model.engine import Engine
 from streamnb.model.explaining import Explanation, explain
@@ -43,8 +44,9 @@ class NaiveBayes(base.Classifier):
     Parameters
     ----------
     features
-        Kinds by feature name: "continuous", "categorical", "text", "time" or "ignore". An
-        undeclared feature takes its kind from its name and first value.
+        Kinds by the name of a feature or an object, or by a pattern like "items.*.sku":
+        "continuous", "categorical", "text", "time" or "ignore". An undeclared feature counts each
+        value by the kind that it has.
     alpha
         Additive smoothing of categories and words.
     ddof
@@ -67,6 +69,8 @@ class NaiveBayes(base.Classifier):
         If given, any other label is refused.
     limits
         Bounds on "features", "classes", "values" per feature and "model_bytes".
+    date_order
+        "dmy" or "mdy", for dates like 01/02/2026.
 
     Examples
     --------
@@ -95,6 +99,7 @@ class NaiveBayes(base.Classifier):
     min_confidence = _setting("min_confidence")
     labels = _setting("labels")
     limits = _setting("limits")
+    date_order = _setting("date_order")
 
     def __init__(
         self,
@@ -110,6 +115,7 @@ class NaiveBayes(base.Classifier):
         min_confidence: float = 0.0,
         labels: Sequence[Label] | None = None,
         limits: Mapping[str, int] | None = None,
+        date_order: DateOrder | None = None,
     ) -> None:
         given = locals()
         settings = {name: given[name] for name in Options.model_fields if given[name] is not None}

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.errors import InvalidConfig
 from streamnb.model.arrays import Arrays, Counters
 from streamnb.model.kernels.layout import MOMENT_NAMES
 from streamnb.model.schema import Schema
-from streamnb.model.values import Kind, Label, printable, respelled
+from streamnb.model.values import Kind, Label, printable, respelled, shown
 from streamnb.native.arrays import Array
 
 _FEW_VALUES = 50
@@ -142,7 +143,11 @@ class Description:
         )
 
     def _welford(self, feature: str) -> list[Array]:
-        lane = self.arrays["moments"][self.schema.features[feature].place]
+        member = self.schema.member(feature, "continuous")
+        if not member:
+            kind = self.schema.features[feature].kind
+            raise InvalidConfig(f"feature {shown(feature)} is {kind}, and has `counts` instead")
+        lane = self.arrays["moments"][member.place]
         return [lane[:, MOMENT_NAMES.index(name)] for name in ("n", "mean", "m2")]
 
     def moments(self, feature: str) -> dict[Label, Moments]:
@@ -155,6 +160,8 @@ class Description:
 
     def counts(self, feature: str) -> dict[str, dict[Label, float]]:
         """Each category's or word's weight in each class that has seen it."""
+        if feature not in self.schema.fields:
+            raise InvalidConfig(f"{shown(feature)} is no feature with categories or words")
         slots = np.flatnonzero(self.arrays["value_fields"] == self.schema.fields.index(feature))
         counts = self.arrays["counts"][slots] / self.scale
         return {

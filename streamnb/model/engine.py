@@ -21,10 +21,11 @@ from streamnb.model.kernels.layout import LEARN, PREDICT, STRING, Scores, new_sc
 from streamnb.model.kernels.loop import PAUSED
 from streamnb.model.kernels.state import Size
 from streamnb.model.kernels.statistics.steps import NO_OBJECTION, NO_SUCH_CLASS, NO_SUCH_NUMBER
+from streamnb.model.names import lineage
 from streamnb.model.results import Answered, Reasons, Scored, Summary
 from streamnb.model.rows import batches, frames, records
-from streamnb.model.rows.encoding import UNSEEN_FEATURE, RowEncoder, Skipped, new_features
-from streamnb.model.schema import Schema
+from streamnb.model.rows.encoding import UNSEEN, RowEncoder, Skipped, new_features
+from streamnb.model.schema import MANY_KEYS, Schema
 from streamnb.model.statistics import NO_SCORES, Statistics
 from streamnb.model.values import ABSTAINED, NO_ANSWER, Label, Row, amount_of, name_of, shown
 from streamnb.model.weighted import storing
@@ -142,7 +143,26 @@ class Engine:
             schema.learned_kinds(),
             {name: count for name, count in zip(schema.fields, overflow, strict=False) if count},
             statistics.size_in_bytes() + storing.bytes_used(statistics.state),
+            schema.mixed(),
+            self._keyed_by_ids(),
         )
+
+    def _keyed_by_ids(self) -> dict[str, int]:
+        """The objects with many keys of which a row has few, each with its number of features."""
+        schema = self.schema
+        if len(schema.features) < MANY_KEYS:
+            return {}
+        objects = schema.objects
+        crowds = {name for name, keys in objects.keys.items() if name and keys >= MANY_KEYS}
+        if not crowds:
+            return {}
+        shares = self.statistics.shares_of_rows()
+        present = dict.fromkeys(crowds, 0.0)
+        for name, feature in schema.features.items():
+            for each in crowds.intersection(lineage(name)):
+                present[each] += min(shares[feature.axis][feature.place], 1.0)
+        counts = {name: objects.features[name] for name in sorted(crowds)}
+        return {name: count for name, count in counts.items() if present[name] < count / 10}
 
     def familiar_record(self, x: Row, y: Any, w: Any, skipped: Skipped) -> bytes | None:
         """The record of a row that may wait to be learned, which is empty at a weight of 0.
@@ -167,7 +187,7 @@ class Engine:
         """The names of the row's values that cannot be used."""
         skipped: Skipped = []
         self.encoder.encode(x, 0, 1.0, skipped)
-        return sorted(name for name, _, reason in skipped if reason != UNSEEN_FEATURE)
+        return sorted(name for name, _, reason in skipped if reason not in UNSEEN)
 
     def usable_part(self, x: Row, may_add: bool) -> tuple[dict[Any, Any], list[str]]:
         """Each of the row's values is tried alone. See `serving.usable_part`."""

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from streamnb.errors import InvalidRow
+from streamnb.model import dates, forms
 from streamnb.model.numerals import read_number
-from streamnb.model.values import Kind, as_scalar, time_parts
+from streamnb.model.values import Kind, as_scalar, form_of, number_of, time_of, time_parts
 from streamnb.model.words import is_sentence
 
 _WORDS_OF_NAME = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|[^\W_]+|#")
@@ -26,11 +28,6 @@ _QUANTITY_NAME = re.compile(
     r"|weight|length|duration|seconds|minutes|hours|days)\b"
 )
 _CODE = re.compile(r"[0+]\d+|\d{16,}")
-_OTHER_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]\d{4}|([-/])\d\d?\3\d\d|\.\d\d\.\d\d(?= ))"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})([T ,]+\d\d?:\d\d.{0,20})?"
-)
-UNCLEAR_DATES = "dates that are not written as ISO 8601, like 2026-01-31"
 # How many values it takes to tell that they do not repeat, with and without a name like an id's.
 _FEWEST_IDS = 5
 _FEWEST_UNNAMED_IDS = 50
@@ -101,7 +98,26 @@ def reads_as_sentence(value: Any) -> bool:
 
 def is_time(value: Any) -> bool:
     """Whether a value is a string that spells a time."""
-    return isinstance(value, str) and "_" not in value and time_parts(value) is not None
+    if not isinstance(value, str):
+        return False
+    try:
+        float(value)
+    except ValueError:
+        return time_parts(value) is not None or dates.is_unclear(value)
+    return False  # Only its name can make a number a time.
+
+
+def _is_never(word: str) -> bool:
+    return word == "False" or (fits("time", word) and time_parts(word) is None)
+
+
+def fits(kind: Kind, value: Any) -> bool:
+    """Whether a continuous feature, or a time, can take the value."""
+    try:
+        (number_of if kind == "continuous" else time_of)(value, "")
+    except InvalidRow:
+        return False
+    return True
 
 
 def spaced_name(name: str) -> str:
@@ -110,7 +126,12 @@ def spaced_name(name: str) -> str:
 
 
 def _is_unix_time(number: float) -> bool:
-    return any(0.9e9 * unit < number < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    units = 1, 1e3, 1e6, 1e9
+    return any(forms.FIRST_UNIX_TIME * unit < number < 4e9 * unit for unit in units)
+
+
+def _is_compact_date(number: float) -> bool:
+    return number < 1e8 and dates.as_iso(str(number).removesuffix(".0")) is not None
 
 
 def judge(
@@ -123,6 +144,9 @@ def judge(
     """
     present = [value for value in map(as_scalar, values) if value is not None]
     if any(type(value) is list for value in present):
+        items = [item for each in present for item in (each if type(each) is list else [each])]
+        if 3 * sum(map(reads_as_sentence, items)) > len(items):
+            return Verdict("text", "lists of sentences")
         return Verdict("categorical", "lists, whose items each count")
     if not present:
         return None
@@ -131,10 +155,8 @@ def judge(
         if not may_ignore:
             return Verdict("categorical", "short values")
         return Verdict("ignore", "neither numbers, strings nor times") if sample.others else None
-    if sample.share(is_time) >= 0.9:
+    if sample.share(is_time) >= 0.9 * (1 - sample.share(_is_never)) > 0:
         return Verdict("time", "times, which give the hour and the weekday")
-    if may_ignore and sample.share(_OTHER_DATE.fullmatch) >= 0.9:
-        return Verdict("ignore", UNCLEAR_DATES)
     words = spaced_name(name)
     is_whole = sample.is_whole()
     is_id = is_whole and _ID_NAME.fullmatch(words)
@@ -150,6 +172,8 @@ def judge(
     nonzero = [number for number in sample.numbers if number]  # 0 often stands for "never".
     if nonzero and _TIME_NAME.fullmatch(words) and all(map(_is_unix_time, nonzero)):
         return Verdict("time", "Unix times, which give the hour and the weekday")
+    if nonzero and _TIME_NAME.fullmatch(words) and all(map(_is_compact_date, nonzero)):
+        return Verdict("time", "dates, which give the weekday")
     # Where values have types, digits are put in quotes on purpose.
     has_types = not decimal_mark
     is_quoted = has_types and all(type(each) is str and each.isdecimal() for each in present)
@@ -176,8 +200,35 @@ def _judge_words(sample: _Sample, may_ignore: bool) -> Verdict:
 
 
 def kind_of(name: str, value: Any) -> Kind:
-    """The kind that an undeclared feature takes from its first value."""
-    if type(value) is float and value % 1 and value < 1e8:
+    """The kind that one value has by itself, under that name. The value fits it."""
+    if type(value) is float and value % 1 and abs(value) < 1e8:
         return "continuous"  # As `judge` would say, but wide rows have many such values.
     verdict = judge(name, [value])
-    return verdict.kind if verdict else "categorical"
+    kind = verdict.kind if verdict else "categorical"
+    is_text = isinstance(value, str)  # A number that is too large is refused as one.
+    if kind == "continuous" and is_text and not fits(kind, value):
+        return "categorical"
+    return kind
+
+
+def leaving_forms(name: str, kind: Kind, first_value: Any) -> int:
+    """The `forms` that an undeclared feature could take, but had better leave to another kind."""
+    words = spaced_name(name)
+    if kind == "continuous" and _TIME_NAME.fullmatch(words):  # A first 0 may have meant "never".
+        return forms.LARGE & ~form_of(first_value)
+    if kind not in ("categorical", "text"):
+        return 0
+    form = form_of(first_value)
+    leaving = forms.FRACTION | forms.TIME
+    is_code = form & forms.NUMBERS or _CODE.fullmatch(str(first_value)) or _ID_NAME.fullmatch(words)
+    if not is_code:
+        leaving |= forms.WHOLE | forms.LARGE
+        if _QUANTITY_NAME.search(words):
+            leaving |= forms.DIGITS
+    return leaving & ~form
+
+
+def kind_of_leaving(name: str, value: Any) -> Kind:
+    """The kind that counts a value of a leaving form."""
+    is_a_time = form_of(value) in (forms.TIME, forms.LARGE) and kind_of(name, value) == "time"
+    return "time" if is_a_time else "continuous"

@@ -53,12 +53,15 @@ def notes_on_options(old: Options, new: Options, learned: dict[str, Kind]) -> li
     """What a change of settings does to the rows of a model with these features."""
     no_longer_ignored = [
         name
-        for name in (*old.features, *new.features)
+        for name in dict.fromkeys((*old.features, *new.features))
         if old.declared_kind(name) == "ignore"
         and new.declared_kind(name) != "ignore"
         and name not in learned
     ]
-    restarted = new.would_drop(learned, old.text_model) + no_longer_ignored
+    dropped = new.would_drop(learned, old.text_model)
+    # What is ignored from now on is noted once that ends, under the one name that covers it all.
+    restarted = [name for name in dropped if new.declared_kind(name) != "ignore"]
+    restarted += no_longer_ignored
     notes: list[Note] = [Restarted(restarted)] if restarted else []
     return notes + _notes_on_half_life(old, new)
 

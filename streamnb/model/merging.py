@@ -11,7 +11,7 @@ from streamnb.model.kernels.bulk import multiply_weights
 from streamnb.model.kernels.state import counting_parts
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
-from streamnb.model.values import shown
+from streamnb.model.values import Kind, shown
 from streamnb.model.weighted import changes, storing
 from streamnb.native.arrays import Array
 
@@ -26,8 +26,12 @@ def merged(engine: Engine, other: Engine) -> Engine:
     _follow_texts_of(engine, other)
     ours, arrays = engine.copied()
     theirs = other.schema
-    with_our_kinds = ours.options.model_copy(update={"features": ours.kinds()})
-    clashes = with_our_kinds.would_drop(theirs.learned_kinds(), theirs.options.text_model)
+    clashes = ours.options.would_drop(theirs.learned_kinds(), theirs.options.text_model)
+    mixed = ours.mixed().keys() | theirs.mixed().keys()
+    for name, feature in theirs.features.items():
+        kind = ours.features.get(name, feature).kind
+        if kind != feature.kind and name not in mixed:
+            clashes.append(name)
     if clashes:
         raise InvalidConfig(f"the models count feature {shown(clashes[0])} in different ways")
     multiply_weights(other.statistics.direct.address, Counters.of(arrays).scale)
@@ -42,19 +46,26 @@ def _follow_texts_of(leader: Engine, follower: Engine) -> None:
     """Turn the categories into text that are text in the other model."""
     schema = follower.schema
     fields = {
-        feature.place
-        for name, feature in schema.features.items()
-        if schema.may_become_text(name) and leader.schema.kind_to_shape(name) == "text"
+        member.place
+        for (name, _), member in schema.members.items()
+        if member.kind == "categorical"
+        and schema.may_become_text(name)
+        and _has_text(leader.schema, name)
     }
     if fields:
         follower.make_text(fields)
 
 
+def _has_text(schema: Schema, name: str) -> bool:
+    member = schema.member(name, "text")
+    return (member.kind if member else schema.kind_to_shape(name)) == "text"
+
+
 def places_in(schema: Schema, other: Schema) -> dict[str, Array]:
     """Where a schema has the lanes, and the fields, of another."""
     places: dict[str, list[int]] = {"lane": [], "field": []}
-    for name, feature in other.features.items():
-        places[feature.axis] += schema.features[name].places
+    for key, member in other.members.items():
+        places[member.axis] += schema.members[key].places
     return {axis: np.array(each, np.intp) for axis, each in places.items()}
 
 
@@ -110,15 +121,17 @@ def at_unit_scale(engine: Engine) -> Engine:
     return copy
 
 
-def joined(options: Options, schemas: Iterable[Schema], without: Iterable[str] = ()) -> Schema:
-    """One schema with the features and classes of all, but for the features named."""
+def joined(
+    options: Options, schemas: Iterable[Schema], without: Iterable[tuple[str, Kind]] = ()
+) -> Schema:
+    """One schema with the features and classes of all, but for the members named."""
     result = Schema(options)
     dropped = set(without)
     try:
         for schema in schemas:
-            for name, feature in schema.features.items():
-                if name not in dropped and name not in result.features:
-                    result.add_feature(name, feature.kind)
+            for (name, _), member in schema.members.items():
+                if (name, member.kind) not in dropped and not result.member(name, member.kind):
+                    result.add_feature(name, member.kind, member.leaving)
             # Only another model's classes are matched by spelling. One's own all stay.
             add_class = result.class_of if result.labels else result.add_class
             for label in schema.labels:

@@ -12,7 +12,9 @@ MISSING = _USUAL_WORDS | {"none", "–", "—", ".", "?"}
 MISSING_LABELS = _USUAL_WORDS | {"#n/a"}
 """In any letter case. A file with such a label is refused until the user says what it means."""
 
-MISSING_CELLS = "", "?", "#N/A", "NULL", "NaN", "\\N", "<NA>"
+_SPREADSHEET_ERRORS = "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"
+
+MISSING_CELLS = "", "?", "NULL", "NaN", "\\N", "<NA>", *_SPREADSHEET_ERRORS
 """In any column of a CSV file, spelled just so. Programs write these, and never as a value."""
 
 _LONGEST = 64

@@ -1,11 +1,14 @@
 """A model's settings and their rules."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from streamnb.errors import InvalidConfig, InvalidRow
+from streamnb.model.dates import DateOrder
+from streamnb.model.names import Covering, lineage
 from streamnb.model.values import Kind, Label, as_scalar, name_of, shown
 
 BAG = "words"
@@ -19,14 +22,12 @@ Renames = dict[str, Label | None]
 """Classes, by their text, with their new labels. None retires one."""
 
 
-def is_below_ignored(name: str, kind_of: Callable[[str], Kind | None]) -> bool:
-    """Whether a nested feature is inside an ignored object, as `card.bin` is inside `card`."""
-    parent = name.rpartition(".")[0]
-    while parent:
-        if kind_of(parent) == "ignore":
-            return True
-        parent = parent.rpartition(".")[0]
-    return False
+def kind_under(declarations: Covering[Kind], name: str) -> Kind | None:
+    """The kind of the closest declaration. Nothing inside an ignored object is used, though."""
+    kinds = declarations.of(name)
+    if "ignore" in kinds:
+        return "ignore"
+    return kinds[0] if kinds else None
 
 
 def checked_renames(changes: Any) -> Renames:
@@ -92,6 +93,7 @@ class Options(Settings):
     weighted: bool = False
     half_life: float | None = Field(default=None, ge=1, le=1e15)
     default_kind: DefaultKind | None = None
+    date_order: DateOrder | None = None
     text_model: TextModel = "multinomial"
     priors: dict[Name, Annotated[float, Field(gt=0, le=1e15)]] = {}
     costs: dict[Name, dict[Name, Annotated[float, Field(ge=-1e15, le=1e15)]]] = {}
@@ -160,30 +162,50 @@ class Options(Settings):
 
     def answers_alike(self, other: "Options") -> bool:
         """Whether the same statistics give the same answers under both, now and later."""
-        neutral = {"features", "default_kind", "labels", "limits"}
+        neutral = {"features", "default_kind", "date_order", "labels", "limits"}
         return self.model_dump(exclude=neutral) == other.model_dump(exclude=neutral)
+
+    @functools.cached_property
+    def _cached_declarations(self) -> Covering[Kind]:
+        return Covering(self.features)
+
+    @property
+    def declarations(self) -> Covering[Kind]:
+        """`features`, whose names may be those of objects, or patterns."""
+        if self._cached_declarations.said is not self.features:  # A copy has others.
+            del self._cached_declarations
+        return self._cached_declarations
 
     def declared_kind(self, name: str) -> Kind | None:
         """The kind that the settings give a feature, or None if its values are to decide."""
-        if self.features and is_below_ignored(name, self.features.get):
-            return "ignore"
+        kind = kind_under(self.declarations, name) if self.features else None
         if self.default_kind == "counts":
-            return "text" if name == BAG else self.features.get(name)
-        return self.features.get(name, self.default_kind)
+            return "text" if name == BAG else kind
+        return kind or self.default_kind
 
-    def declaring(self, kinds: Mapping[str, Kind]) -> Self:
-        """These options, with more features declared."""
-        return self.checked(self.model_dump() | {"features": {**self.features, **kinds}})
+    def declaring(self, kinds: Mapping[str, Kind], date_order: DateOrder | None = None) -> Self:
+        """These options, with more features declared, and with a date order if they have none."""
+        changes = {
+            "features": {**self.features, **kinds},
+            "date_order": self.date_order or date_order,
+        }
+        return self.checked(self.model_dump() | changes)
 
     def would_drop(self, kinds: Mapping[str, Kind], text_model: TextModel) -> list[str]:
         """Of a model with these kinds and text model, the features that cannot carry over."""
         counts_words_differently = (text_model == "bernoulli") != (self.text_model == "bernoulli")
+        declarations = self.declarations
         dropped = []
         for name, kind in kinds.items():
             if kind == "ignore":
                 continue
-            changes_kind = self.features.get(name, kind) != kind
+            wanted = kind_under(declarations, name) or kind
+            _, *parents = lineage(name)
+            is_below_a_feature = any(each in kinds for each in parents)  # As `a.1` is below `a`.
+            if is_below_a_feature and wanted != "ignore":
+                wanted = self.features.get(name, kind)
+            changes_kind = wanted != kind
             needs_other_counts = kind == "text" and counts_words_differently
-            if changes_kind or needs_other_counts or is_below_ignored(name, self.features.get):
+            if changes_kind or needs_other_counts:
                 dropped.append(name)
         return dropped

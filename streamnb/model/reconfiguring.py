@@ -8,6 +8,7 @@ from streamnb.model.kernels.state import counting_parts
 from streamnb.model.merging import at_unit_scale, joined, places_in, within_limits
 from streamnb.model.options import Options
 from streamnb.model.schema import Schema
+from streamnb.model.values import Kind
 from streamnb.model.weighted import changes
 
 
@@ -16,7 +17,7 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
     if options.half_life != engine.schema.options.half_life:
         engine = at_unit_scale(engine)
     old, arrays = engine.copied()
-    dropped = options.would_drop(old.learned_kinds(), old.options.text_model)
+    dropped = _dropped_members(old, options)
     schema = joined(options, [old], dropped)
     if dropped:
         arrays = _with_features_of(schema, old, arrays)
@@ -28,6 +29,20 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
         rows = faded_rows(arrays, bool(options.half_life))
         arrays |= changes.started(lengths, categories, rows)
     return within_limits(Engine(schema, arrays))
+
+
+def _dropped_members(old: Schema, options: Options) -> list[tuple[str, Kind]]:
+    """Declaring a feature of mixed kinds keeps the member of that kind. If that is its first, the
+    others stay too, and get no more values."""
+    text_model = old.options.text_model
+    affected = set(options.would_drop(old.learned_kinds(), text_model))
+    counts_words_alike = (text_model == "bernoulli") == (options.text_model == "bernoulli")
+    return [
+        (name, member.kind)
+        for (name, _), member in old.members.items()
+        if (name in affected and options.would_drop({name: member.kind}, text_model))
+        or (member.kind == "text" and not counts_words_alike)
+    ]
 
 
 def _with_features_of(schema: Schema, old: Schema, arrays: Arrays) -> Arrays:

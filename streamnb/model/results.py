@@ -33,5 +33,9 @@ class Summary(NamedTuple):
     class_counts: dict[str, float]
     learned_kinds: dict[str, Kind]
     overflow: dict[str, int]
-    """By feature, how many values a limit has kept out."""
+    """By feature, how many values were kept out, by a limit or as ids that never repeat."""
     model_bytes: int
+    mixed: dict[str, list[Kind]]
+    """The kinds of each undeclared feature that has had values of several."""
+    keyed_by_ids: dict[str, int]
+    """The objects whose keys look like ids, each with its number of features."""

@@ -1,22 +1,40 @@
 """The features and classes that a model has met, in the order that it met them."""
 
 import copy
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
+from streamnb.model import forms
 from streamnb.model.feature_kinds import FEATURE_KINDS
-from streamnb.model.kinds import kind_of
+from streamnb.model.kinds import kind_of, kind_of_leaving, leaving_forms
+from streamnb.model.names import Objects
 from streamnb.model.options import Options
-from streamnb.model.values import Kind, Label, as_scalar, feature_name, name_of, respelled, shown
+from streamnb.model.values import (
+    Kind,
+    Label,
+    as_scalar,
+    feature_name,
+    form_of,
+    name_of,
+    respelled,
+    shown,
+)
+
+MANY_KEYS = 200
+"""An object with so many may be keyed by ids."""
 
 
 class Feature(NamedTuple):
-    """A feature that the model has met."""
+    """A feature that the model has met, or one *member* of a feature whose values are of mixed
+    kinds. Its first member gives it its kind."""
 
     kind: Kind
     place: int
     """Its first lane, or its first field."""
+    leaving: int = 0
+    """The `forms` of the values that it leaves to another member, though they would fit."""
 
     @property
     def axis(self) -> str:
@@ -27,6 +45,11 @@ class Feature(NamedTuple):
     def places(self) -> range:
         """One, or one for each part, as a time has for its hour and its weekday."""
         return range(self.place, self.place + (len(FEATURE_KINDS[self.kind].parts) or 1))
+
+
+def family_of(kind: Kind) -> Kind:
+    """A feature has one member at most of each. A category may become text."""
+    return "categorical" if kind == "text" else kind
 
 
 class Extent(NamedTuple):
@@ -43,6 +66,9 @@ class Schema:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.features: dict[str, Feature] = {}
+        """Each one's first member."""
+        self.members: dict[tuple[str, Kind], Feature] = {}
+        """All of them, by the feature's name and their family."""
         self.lanes: list[str] = []
         self.fields: list[str] = []
         self.field_is_text = bytearray()
@@ -52,6 +78,7 @@ class Schema:
         self.class_by_label: dict[Any, int] = {}
         self.class_by_spelling: dict[type, dict[Any, int]] = {}
         """Labels as they were given, by type first, because True equals 1."""
+        self._objects = Objects()
 
     def name_of_key(self, key: Any) -> str:
         """The name that a row's key stands for."""
@@ -63,25 +90,69 @@ class Schema:
         if feature:
             return feature.kind
         kind = self.options.declared_kind(name)
-        is_ignored_by_default = (
-            kind == self.options.default_kind == "ignore" and name not in self.options.features
+        declarations = self.options.declarations
+        is_ignored_by_default = kind == self.options.default_kind == "ignore" and (
+            not declarations.of(name)
         )
         if is_ignored_by_default:
-            wanted = (*self.options.features, *self.features)
-            if any(each.startswith(f"{name}.") for each in wanted):
+            holds_feature = any(each.startswith(f"{name}.") for each in self.features)
+            if holds_feature or declarations.reaches_below(name):
                 return None
         return kind
 
+    def knows(self, name: str) -> bool:
+        """Whether a feature of just this name was met or declared."""
+        return name in self.features or name in self.options.features
+
+    def member(self, name: str, kind: Kind) -> Feature | None:
+        """The member of a feature that counts its values of that kind."""
+        return self.members.get((name, family_of(kind)))
+
+    def mixed(self) -> dict[str, list[Kind]]:
+        """The kinds of each undeclared feature that has had values of several."""
+        mixed: dict[str, list[Kind]] = {}
+        if len(self.members) > len(self.features):
+            for (name, _), member in self.members.items():
+                first = self.features[name]
+                if member is not first and not self.options.declared_kind(name):
+                    mixed.setdefault(name, [first.kind]).append(member.kind)
+        return mixed
+
     def may_become_text(self, name: str) -> bool:
-        """Whether it is a category that nobody has declared."""
-        kind, place = self.features.get(name, (None, 0))
-        return kind == "categorical" and bool(self.field_may_become_text[place])
+        """Whether it has categories that nobody has declared."""
+        member = self.member(name, "categorical")
+        return member is not None and bool(self.field_may_become_text[member.place])
+
+    @property
+    def objects(self) -> Objects:
+        """The features by the objects that they lie in, which is worked out only when asked for."""
+        objects = self._objects
+        self._objects = Objects()  # An interrupt must not leave it half counted.
+        uncounted = len(self.features) - objects.counted
+        objects.count(itertools.islice(reversed(self.features), uncounted))
+        self._objects = objects
+        return objects
+
+    def crowded_out(self, name: str) -> str | None:
+        """If there is no room for a new feature, the name or the pattern to report it under.
+
+        An object that is keyed by ids gets half of the room, and leaves the rest to the others.
+        """
+        limit = self.options.limits.features
+        if 2 * len(self.features) < limit or name in self.features:
+            return None
+        crowd = self.objects.around(name, MANY_KEYS)
+        if crowd and 2 * self.objects.features[crowd] >= limit:
+            return f"{crowd}.*"
+        if len(self.features) < limit:
+            return None
+        return f"{crowd}.*" if crowd else name
 
     def feature_at(self, axis: str, place: int) -> str:
         """The name of the feature that has this lane or field."""
         name = self._names_on(axis)[place]
-        feature = self.features.get(name)
-        is_own_name = feature and feature.axis == axis and feature.places == range(place, place + 1)
+        member = self.member(name, "continuous" if axis == "lane" else "categorical")
+        is_own_name = member and member.place == place
         return name if is_own_name else name.rpartition(".")[0]
 
     def _names_on(self, axis: str) -> list[str]:
@@ -95,18 +166,35 @@ class Schema:
         """Every feature that was met."""
         return {name: each.kind for name, each in self.features.items()}
 
-    def add_features(self, first_values: Iterable[tuple[str, Any]]) -> None:
-        """Add the features that one row brings, in an order that its keys do not affect."""
+    def kind_of_misfit(self, name: str, value: Any) -> Kind:
+        """The kind that counts a value which its feature's first member does not."""
+        is_leaving = form_of(value) & self.features[name].leaving
+        return kind_of_leaving(name, value) if is_leaving else kind_of(name, value)
+
+    def add_features(self, first_values: Iterable[tuple[str, Any]], coded: Collection[str]) -> None:
+        """Add the members that one row brings, in an order that its keys do not affect.
+
+        The `coded` ones have come as a frame's categories.
+        """
         # Shorter names first, so that the columns 0 to 10 of an array stay in order.
         for name, value in sorted(first_values, key=lambda item: (len(item[0]), item[0])):
-            self.add_feature(name, self.options.declared_kind(name) or kind_of(name, value))
+            declared = self.options.declared_kind(name)
+            if self.crowded_out(name):
+                continue
+            if name in self.features and not declared:
+                self.add_feature(name, self.kind_of_misfit(name, value))
+            elif declared:
+                self.add_feature(name, declared)
+            else:
+                kind = "categorical" if name in coded else kind_of(name, value)
+                self.add_feature(name, kind, leaving_forms(name, kind, value))
 
-    def add_feature(self, name: str, kind: Kind) -> None:
-        """Give it the next lane or field. Raises `InvalidRow` past the limit."""
-        if name in self.features:
+    def add_feature(self, name: str, kind: Kind, leaving: int = 0) -> None:
+        """Give a member the next lane or field. Raises `InvalidRow` past the limit."""
+        if self.member(name, kind):
             raise InvalidRow(f"feature {shown(name)} is given twice")
         limit = self.options.limits.features
-        if len(self.features) >= limit:
+        if len(self.features) >= limit and name not in self.features:
             raise InvalidRow(
                 f"feature {shown(name)} is past the limit of {limit:,} features;"
                 " raise limits.features if that is intended"
@@ -114,16 +202,25 @@ class Schema:
         rules = FEATURE_KINDS[kind]
         names = self._names_on(rules.axis)
         new_names = [f"{name}.{part}" for part in rules.parts] or [name]
-        self.features[name] = Feature(kind, len(names))
+        declared = self.options.declared_kind(name)
+        member = Feature(kind, len(names), 0 if declared else leaving & forms.ALL)
+        self.members[name, family_of(kind)] = member
+        self.features.setdefault(name, member)
         names += new_names
         if rules.axis == "field":
-            may_become_text = kind == "categorical" and not self.options.declared_kind(name)
+            may_become_text = kind == "categorical" and not declared
             self.field_is_text += bytes([rules.is_text] * len(new_names))
             self.field_may_become_text += bytes([may_become_text] * len(new_names))
 
     def set_text(self, field: int, is_text: bool) -> None:
         """Make an undeclared category text, or take that back."""
-        self.features[self.fields[field]] = Feature("text" if is_text else "categorical", field)
+        name = self.fields[field]
+        member = self.members[name, "categorical"]._replace(
+            kind="text" if is_text else "categorical"
+        )
+        self.members[name, "categorical"] = member
+        if family_of(self.features[name].kind) == "categorical":
+            self.features[name] = member
         self.field_may_become_text[field] = not is_text
         self.field_is_text[field] = is_text  # Last, as it shows that the change is complete.
 
@@ -185,11 +282,13 @@ class Schema:
             self.class_by_spelling.clear()
         del self.labels[classes:], self.lanes[lanes:]
         del self.fields[fields:], self.field_is_text[fields:], self.field_may_become_text[fields:]
-        while self.features:
-            latest = next(reversed(self.features.values()))
-            if latest.place < len(self._names_on(latest.axis)):
-                break
-            self.features.popitem()
+        for features in (self.features, self.members):
+            while features:
+                latest = next(reversed(features.values()))
+                if latest.place < len(self._names_on(latest.axis)):
+                    break
+                self._objects = Objects()
+                features.popitem()
         for index in (self.classes, self.class_by_label):
             while len(index) > classes:
                 index.popitem()
@@ -197,7 +296,7 @@ class Schema:
     def copy_to(self, extent: Extent) -> "Schema":
         """An independent copy of what it had at that extent."""
         schema = Schema(self.options)
-        for name in vars(self).keys() - {"options", "class_by_spelling"}:
+        for name in vars(self).keys() - {"options", "class_by_spelling", "_objects"}:
             setattr(schema, name, copy.copy(getattr(self, name)))
         schema.cut_to(extent)
         return schema

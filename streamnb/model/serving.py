@@ -1,6 +1,5 @@
 """What a worker needs of a model, and its users do not."""
 
-from collections.abc import Callable
 from typing import Any
 
 from streamnb.model.classifier import NaiveBayes
@@ -44,10 +43,12 @@ def class_names(model: NaiveBayes) -> list[str]:
         return list(model._engine.learned_schema().classes)
 
 
-def kind_finder(model: NaiveBayes) -> Callable[[str], Kind | None]:
-    """A function that gives a feature's kind, without learning the rows that wait."""
+def leaves(model: NaiveBayes, x: Row) -> list[tuple[str, Any, Kind | None]]:
+    """The row's names and values as the model flattens them, each with the feature's kind."""
     with model._lock:
-        return model._engine.learned_schema().kind_to_shape
+        kind_of = model._engine.learned_schema().kind_to_shape
+        pairs = model._engine.encoder.leaves(x).pairs
+        return [(name, value, kind_of(name)) for name, value in pairs]
 
 
 def known_spelling(model: NaiveBayes, label: Any) -> Any:

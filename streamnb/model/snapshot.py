@@ -8,7 +8,7 @@ from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kernels import parts
 from streamnb.model.kernels.state import declarations_for
 from streamnb.model.options import Options
-from streamnb.model.schema import Schema
+from streamnb.model.schema import Feature, Schema
 from streamnb.model.values import feature_name
 from streamnb.model.weighted import storing
 
@@ -18,10 +18,15 @@ def contents_of(engine: Engine) -> Contents:
     schema, arrays = engine.copied()
     model = {
         "options": schema.options.model_dump(),
-        "features": [[name, feature.kind] for name, feature in schema.features.items()],
+        "features": [_listed(name, member) for (name, _), member in schema.members.items()],
         "labels": list(schema.labels),
     }
     return {"model": model}, arrays
+
+
+def _listed(name: str, member: Feature) -> list[object]:
+    """A feature with values of mixed kinds is listed once for each."""
+    return [name, member.kind, member.leaving] if member.leaving else [name, member.kind]
 
 
 def engine_from(contents: Contents) -> Engine:
@@ -30,9 +35,9 @@ def engine_from(contents: Contents) -> Engine:
     try:
         model = header["model"]
         schema = Schema(Options.checked(model["options"]))
-        for name, kind in model["features"]:
+        for name, kind, *leaving in model["features"]:
             _require(kind in FEATURE_KINDS, "a feature has no kind")
-            schema.add_feature(feature_name(name), kind)
+            schema.add_feature(feature_name(name), kind, *leaving)
         for label in model["labels"]:
             schema.add_class(label)
         engine = Engine(schema, _checked(stored, schema))

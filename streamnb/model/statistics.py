@@ -8,9 +8,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamnb.errors import InvalidRow
-from streamnb.model.arrays import Arrays, copy_in, copy_out, size_of
+from streamnb.model.arrays import Arrays, copy_in, copy_out, size_in_use, size_of
 from streamnb.model.becoming_text import Sentences, next_review
-from streamnb.model.kernels.layout import LEARN, NEVER, NO_TABLE, Scores, Table, new_scores
+from streamnb.model.kernels.layout import (
+    LEARN,
+    MOMENT_NAMES,
+    NEVER,
+    NO_TABLE,
+    Scores,
+    Table,
+    new_scores,
+)
 from streamnb.model.kernels.loop import NEEDS_FIT, NEEDS_SAMPLE_ROOM, PAUSED, TOO_LARGE, Loop
 from streamnb.model.kernels.plain import loop as plain
 from streamnb.model.kernels.plain.tiles import run_tiles
@@ -120,6 +128,15 @@ class Statistics:
         """In the units that rows were given in."""
         weights: Array = self.state.classes.weights[: len(self.schema.labels)]
         return weights / float(self.state.scalars["scale"][0])
+
+    def shares_of_rows(self) -> dict[str, list[float]]:
+        """For each lane and each field, how many values a row has had."""
+        state = self.state
+        weight = state.classes.weights.sum() or 1.0
+        moments = state.gaussians.copy_out(size_in_use(state).by_axis())["moments"]
+        lanes = moments[:, :, MOMENT_NAMES.index("n")].sum(axis=1)
+        fields = state.counts.totals.sum(axis=1)
+        return {"lane": (lanes / weight).tolist(), "field": (fields / weight).tolist()}
 
     @contextlib.contextmanager
     def all_or_nothing(self, rows: int, text_bytes: int) -> Iterator[None]:
@@ -321,6 +338,8 @@ class Statistics:
         schema = self.schema
         new_fields = slice(state.scalars["fields"][0], len(schema.fields))
         state.vocabulary.fields["is_text"][new_fields] = schema.field_is_text[new_fields]
+        is_undeclared = state.vocabulary.fields["is_undeclared"]
+        is_undeclared[new_fields] = schema.field_may_become_text[new_fields]
         if schema.options.weighted:
             storing.set_seeds(state, schema.lanes, schema.fields)
         if schema.options.priors or schema.options.costs:

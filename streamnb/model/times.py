@@ -20,6 +20,8 @@ _TOO_MANY_SECONDS = 1e11
 """This is in the year 5138, so a Unix time as large must be in a finer unit."""
 _FINER_UNIT = 1000
 _TOO_MANY_NANOSECONDS = 1e20
+_FIRST_COMPACT_DATE = 1900_00_00
+_LAST_COMPACT_DATE = 2100_00_00
 _WEEKDAY_OF_EPOCH = 3
 
 _SHAPE = tuple(b"0000-00-00T00:00")
@@ -82,8 +84,14 @@ def parts_of_text(utf8: Sequence[int]) -> tuple[int, int]:
 
 
 def parts_of_unix_time(number: float) -> tuple[int, int]:
-    """The hour and the weekday in UTC, or NONE for both. The number's size tells its unit."""
-    if not abs(number) < _TOO_MANY_NANOSECONDS:  # Also true of NaN.
+    """The hour and the weekday in UTC, or NONE for both. The number's size tells its unit.
+
+    Neither 0, which stands for "never", nor what may be a date like 20270104 is a Unix time.
+    """
+    if not 0 < abs(number) < _TOO_MANY_NANOSECONDS:  # Also true of NaN.
+        return NONE, NONE
+    is_month_and_day = 1 <= number // 100 % 100 <= 12 and 1 <= number % 100 <= 31
+    if _FIRST_COMPACT_DATE < number < _LAST_COMPACT_DATE and is_month_and_day and not number % 1:
         return NONE, NONE
     per_hour = 3600.0
     while abs(number) >= _TOO_MANY_SECONDS / 3600 * per_hour:

@@ -6,6 +6,7 @@ file and a message. A value that breaks one raises `InvalidRow`.
 
 import contextlib
 import datetime
+import enum
 import math
 import re
 import reprlib
@@ -17,7 +18,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
 from streamnb.errors import InvalidRow
-from streamnb.model import times
+from streamnb.model import dates, forms, times
 from streamnb.model.numerals import MISSING, read_number
 from streamnb.model.words import spaced
 
@@ -43,9 +44,12 @@ RECENT_ROWS = 300
 HALF_LIVES_KEPT = 16
 """What weighs less than an average row of this age is dropped."""
 
+_ANY_DAY = "any day"  # The kernels take a row's last field for the last that the model has.
 _BOOLEANS = "false", "true"
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _COMPACT_TIME = re.compile(r"\d{8}T\d{4}")
+_TIME_OF_DAY = re.compile(r"T([01]\d|2[0-3]):\d\d[-+:.\dZ]*")
+_NO_DATE = re.compile(r"0000-00-00([T ]00:00[:.0]*Z?)?")
 
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 60
@@ -69,6 +73,9 @@ def as_scalar(value: Any) -> Any:
         return value if value == value else None
     if value is None or kind is int or kind is bool:
         return value
+    if isinstance(value, enum.Enum):
+        inner = as_scalar(value.value)
+        return inner if type(inner) in SCALARS else value.name
     if isinstance(value, str):
         return str.__str__(value) or None
     if kind.__name__ in ("NAType", "NaTType"):
@@ -77,14 +84,20 @@ def as_scalar(value: Any) -> Any:
     if numpy and isinstance(value, numpy.bool_):
         return bool(value)
     if numpy and isinstance(value, numpy.timedelta64):  # Which claims to be an integer.
-        return value
+        has_fixed_length = numpy.datetime_data(value.dtype)[0] not in ("Y", "M")
+        return as_scalar(float(value / numpy.timedelta64(1, "s"))) if has_fixed_length else value
     if numpy and isinstance(value, numpy.datetime64):
         return None if numpy.isnat(value) else str(value)
     if isinstance(value, datetime.date):
         return value.isoformat()
+    if isinstance(value, datetime.time):
+        return f"T{value.isoformat()}"
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     if isinstance(value, uuid.UUID):
         return str(value)
-    if isinstance(value, Integral):
+    is_long = isinstance(value, Decimal) and value.is_finite() and 15 <= value.adjusted() < 100
+    if isinstance(value, Integral) or (is_long and value == int(value)):  # A float would round it.
         return int(value)
     if isinstance(value, Real | Decimal):
         return as_scalar(float(value))
@@ -181,29 +194,64 @@ def number_of(value: Any, name: str) -> float:
     return number
 
 
+def form_of(value: Any) -> int:
+    """One of the `forms`."""
+    value = as_scalar(value)
+    if type(value) in (int, float):
+        return forms.form_of_number(_as_float(value) or 0.0)
+    if type(value) is not str:
+        return forms.OTHER
+    utf8 = value.encode(errors="replace")
+    _, weekday = times.parts_of_text(utf8)
+    return forms.form_of_text(utf8) if weekday == times.NONE else forms.TIME
+
+
+def _as_iso(value: Any) -> str | None:
+    """A time that the kernels do not read, in a way that they do."""
+    if type(value) is not str:
+        return (
+            dates.as_iso(str(value).removesuffix(".0")) if abs(value) < 1e8 else None
+        )  # As in 20270104.
+    with contextlib.suppress(ValueError):
+        if _COMPACT_TIME.match(value):
+            return datetime.datetime.fromisoformat(value).isoformat()
+    return dates.as_iso(value)
+
+
 def time_parts(value: Any) -> tuple[int, int] | None:
-    """The hour and the weekday of ISO 8601 text, or of a Unix time. None if it is neither."""
-    hour = weekday = times.NONE
-    if type(value) is str and _COMPACT_TIME.match(value):
-        with contextlib.suppress(ValueError):
-            value = datetime.datetime.fromisoformat(value).isoformat()
-    if type(value) is str:
-        hour, weekday = times.parts_of_text(value.encode(errors="replace"))
-    if weekday == times.NONE and type(value) is not bool:
-        number = _as_float(value)
-        if number is not None:
-            hour, weekday = times.parts_of_unix_time(number)
-    if weekday == times.NONE:
+    """The hour and the weekday of a written time or a Unix time. None if it is neither.
+
+    A date has `times.NONE` for its hour, and a time of day like T14:05 for its weekday.
+    """
+    if type(value) not in (str, int, float):
         return None
-    return hour, weekday
+    number = _as_float(value)
+    if number is not None:
+        hour, weekday = times.parts_of_unix_time(number)
+    elif clock := _TIME_OF_DAY.fullmatch(value):
+        return int(clock[1]), times.NONE
+    else:
+        hour, weekday = times.parts_of_text(value.encode(errors="replace"))
+    if weekday == times.NONE:
+        hour, weekday = times.parts_of_text((_as_iso(value) or "").encode())
+    return None if weekday == times.NONE else (hour, weekday)
+
+
+def _is_no_time(value: Any) -> bool:
+    """Whether it is one of the ways in which databases and APIs say "never"."""
+    if type(value) is not str:
+        return value is None or (type(value) in SCALARS and not value)
+    return value.lower() in MISSING or value in ("0", "false") or bool(_NO_DATE.fullmatch(value))
 
 
 def time_of(value: Any, name: str) -> tuple[str | None, str | None]:
-    """The two categories of a time feature. A date has no hour."""
+    """The two categories of a time feature. A date has no hour, and a time of day "any day"."""
     value = as_scalar(value)
-    if value is None or (type(value) is str and value.lower() in MISSING):
+    if _is_no_time(value):
         return None, None
     parts = time_parts(value)
+    if parts is None and dates.is_unclear(value):
+        raise InvalidRow(f"feature {shown(name)} got {shown(value)}, {dates.UNCLEAR}")
     if parts is None:
         raise InvalidRow(
             f"feature {shown(name)} is a time but got {shown(value)};"
@@ -211,7 +259,7 @@ def time_of(value: Any, name: str) -> tuple[str | None, str | None]:
         )
     hour, weekday = parts
     hour_text = None if hour == times.NONE else times.HOURS[hour]
-    return hour_text, times.WEEKDAYS[weekday]
+    return hour_text, _ANY_DAY if weekday == times.NONE else times.WEEKDAYS[weekday]
 
 
 Strings: TypeAlias = str | list[tuple[str, float]]

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _SHARED_SOURCES = (
     "native/*.py",
     "model/kernels/**/*.py",
+    "model/forms.py",
     "model/times.py",
     "model/values.py",
     "model/words.py",

@@ -129,7 +129,7 @@ class Storage:
 
 def _brief(summary: dict[str, Any]) -> bytes:
     """What `status` shows while no worker is alive. A huge model's lacks its largest tables."""
-    for name in ("metrics", "config", "features", "overflow", "class_counts"):
+    for name in ("metrics", "config", "declared", "features", "mixed", "overflow", "class_counts"):
         data = encode(summary)
         if len(data) <= _SUMMARY_BYTES:
             return data

@@ -114,7 +114,7 @@ def event_parts(
     X: Any, y: Any, w: Any = None, ids: Any = None, unlearn: bool = False
 ) -> Iterable[Part]:
     """Labelled rows, cut into entries for the log. A table has no place for ids or `unlearn`."""
-    batch = frames.as_batch(X)
+    batch = frames.with_codes_as_text(frames.as_batch(X))
     labels = frames.aligned(batch, y, "labels")
     weights = frames.aligned_weights(batch, w)
     # In a table a null weight means that none was given, so a missing one would pass unnoticed.
@@ -138,7 +138,7 @@ def event_parts(
 
 def request_parts(X: Any) -> Iterable[Part]:
     """Rows to classify, cut into entries for the requests stream."""
-    batch = frames.as_batch(X)
+    batch = frames.with_codes_as_text(frames.as_batch(X))
     table = _sendable_table(batch, [])
     if table is not None:
         return _arrow_parts(table)

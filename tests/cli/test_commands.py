@@ -91,6 +91,7 @@ def test_models_are_listed_configured_reset_and_deleted_only_when_confirmed(
 
 
 def test_dead_letters_are_listed_and_retried(fed, cli):
+    fed.configure({"features": {"x": "continuous"}})
     fed.wait(fed.learn({"x": NASTY}, "a"))
     assert "'x' is continuous" in cli("dead", "list").out
     assert json.loads(cli("dead", "list", "--json").out)["kind"] == "json"
@@ -160,7 +161,7 @@ def test_init_prints_a_config_that_loads(cli, tmp_path):
         (["predict", "{x"], "not JSON"),
         (["predict"], "--file"),
         (["evaluate", "absent.csv", "--label", "y"], "absent.csv: No such file"),
-        (["evaluate", ".", "--label", "y"], "directory"),
+        (["evaluate", ".", "--label", "y"], "only Parquet files"),
         (["evaluate", "notes.txt", "--label", "y", "--report", "notes.txt"], "being read"),
         (["evaluate", "notes.txt", "--kind", "x=number"], "--kind"),
         (["evaluate", "notes.txt", "--encoding", "nope"], "nope"),

@@ -47,8 +47,8 @@ def test_it_answers_as_a_worker_does_through_every_kind_of_change(client):
         client.delete()
         eventually(lambda: local._state is None)
         assert local.predict({}, after=client.learn({"x": 1}, "anew")).label == "anew"
-        with pytest.raises(InvalidRow, match="'x' is continuous"):
-            local.predict({"x": "much"})
+        with pytest.raises(InvalidRow, match="'x' got 1e"):
+            local.predict({"x": 1e200})
     with pytest.raises(RequestFailed, match="closed"):
         local.predict({})
 

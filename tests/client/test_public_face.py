@@ -79,7 +79,7 @@ def test_results_have_the_declared_keys_and_types(client):
     X, y = split(mixed_rows(200))
     client.configure({"costs": {"yes": {"no": 5}}})
     client.learn_many(X, ["yes" if label == y[0] else "no" for label in y])
-    position = client.learn({"x": "not a number"}, "no")
+    position = client.learn({"x": 1e200}, "no")
     answer = client.predict(X[0], id="first", after=position, explain=True)
     client.wait(client.label("first", "yes"))
     assert_is_a(reports.ExplanationReport, answer.explanation)

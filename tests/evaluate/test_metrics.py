@@ -132,7 +132,7 @@ def test_the_recent_areas_are_scikit_learns_also_after_a_merge_of_classes():
     scorecard = Metrics()
     parts = NaiveBayes().score_then_learn(*split(ROWS))
     scorecard.record(parts)
-    proba = pd.DataFrame(parts[-1].proba[-1000:], columns=parts[-1].classes)
+    proba = pd.concat(pd.DataFrame(each.proba, columns=each.classes) for each in parts)[-1000:]
     truths = pd.Series(split(ROWS)[1][-1000:])
     merged = scorecard.relabelled({"b": "a"})
     for each, scores, is_own in (

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import openpyxl
 import polars as pl
@@ -242,10 +243,13 @@ def test_init_gives_each_kinds_reason(cli):
         "y",
         "--kind",
         "n=ignore",
+        "--date-order",
+        "dmy",
     ).out
+    assert tomllib.loads(out)["date_order"] == "dmy"
     assert [line.partition("# ")[2].partition(":")[0] for line in out.splitlines()[-4:]] == [
         "an id that does not repeat",
         "named like an id or a code",
-        "dates that are not written as ISO 8601, like 2026-01-31",
+        "times, which give the hour and the weekday",
         "set by --kind",
     ]

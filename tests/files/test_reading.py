@@ -154,7 +154,7 @@ def test_quotes_as_ordinary_text(read):
         ('{"x":1,"label":"a"}\n{"x":\n', "line 2 is not JSON"),
         ('[{"x":1,"label":"a"}, 3]', "item 2 of the array"),
         (
-            '{"x":1,"label":"a"}\n{"x":2,"label":"a"}\n{"x":"two","label":"a"}\n',
+            '{"x":1,"label":"a"}\n{"x":2,"label":"a"}\n{"x":1e200,"label":"a"}\n',
             "line 3: feature 'x'",
         ),
         ('{"a.b":1,"a":{"b":2},"label":"a"}\n', "two columns are named 'a.b'"),

@@ -61,7 +61,7 @@ def test_the_state_does_not_depend_on_batches_checkpoints_or_requests(entries, w
 
 
 def test_an_id_is_used_up_only_by_an_event_that_is_accepted():
-    entries = [event({"x": x}, "a", id=id) for x, id in [(1, 1), ("one", 2), (2, 2), (3, 2)]]
+    entries = [event({"x": x}, "a", id=id) for x, id in [(1, 1), (1e200, 2), (2, 2), (3, 2)]]
     state = folded(entries)
     assert_same_bits(state.model, learned([({"x": 1}, "a"), ({"x": 2}, "a")]))
     assert [state.summary()[name] for name in ("rejected", "duplicates")] == [1, 1]
@@ -75,6 +75,8 @@ def test_a_format_1_checkpoint_opens_whole():
         assert again["worker"]["books"].pop(name) == []
     assert again["worker"].pop("left_out") == {}
     assert again["worker"]["config"]["late_labels"].pop("max_bytes") is None
+    assert again["worker"]["config"].pop("date_order") is None
+    assert again["model"]["options"].pop("date_order") is None
     assert json.loads(json.dumps(again)) == header
     provenances = (Provenance.from_bytes(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)

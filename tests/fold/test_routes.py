@@ -127,7 +127,9 @@ def test_a_late_label_is_learned_and_corrected_without_what_no_longer_fits(limit
     first = {"card": {"score": 1.5, "brand": "mc"}}
     features = {"card": {"score": "high", "brand": "visa"}, "prices": [0.5]}
     features |= {f"n{i}": 1.5 for i in range(20 if limits else 0)}
-    state = FoldState.new(ModelConfig.checked({"limits": limits}), origin=1)
+    state = FoldState.new(
+        ModelConfig.checked({"limits": limits, "features": {"card.score": "continuous"}}), origin=1
+    )
     folded((b"json", dumps({"features": first, "label": "a"})), late(features, "a"), state=state)
     assert state.summary()["left_out"].items() >= {"card.score": 1, "prices": 1}.items()
     folded(late(features, "b", b'2-0 "a"\n'), state=state)

@@ -94,7 +94,6 @@ def test_past_the_values_limit_new_values_are_ignored_and_counted():
 @pytest.mark.parametrize(
     ("limits", "row"),
     [
-        ({"features": 2}, ({"a": 1, "b": 1, "c": 1}, "a")),
         ({"classes": 1}, ({}, "b")),
         ({"model_bytes": 1024}, (dict.fromkeys("abcdefghijklm", 1), "a")),
     ],

@@ -1,5 +1,3 @@
-import datetime
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -49,7 +47,9 @@ def test_batches_come_back_as_the_kind_of_frame_that_went_in():
     assert model.predict_many(pl.DataFrame(X)).equals(pl.Series(answers))
     assert model.predict_proba_many(pl.DataFrame(X)).columns == [str(label) for label in labels]
     assert model.predict_many(pa.Table.from_pylist(X)).equals(pa.array(answers))
-    assert model.predict_proba_many(np.ones((3, 2))).shape == (3, 2)
+    with pytest.raises(InvalidRow, match="none of the model's features"):
+        model.predict_many(frame.to_numpy())
+    assert learned([({0: 1.5}, "a")]).predict_proba_many(np.ones((3, 2))).shape == (3, 1)
     assert model.predict_many(frame[:0]).empty
 
 
@@ -61,7 +61,7 @@ def test_batches_come_back_as_the_kind_of_frame_that_went_in():
         ({"x": 1}, [1], "a batch must be"),
         ([1, 2], [1, 2], "row 0: a row must map"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), [1], "two columns are named 'a'"),
-        (pd.DataFrame({"when": [datetime.timedelta(1)]}), [1], "'when'"),
+        (pd.DataFrame({"when": [1j]}), [1], "'when'"),
     ],
 )
 def test_a_bad_batch_is_refused_with_its_cause(X, y, message):

@@ -354,7 +354,7 @@ def test_whole_numbers_are_spelled_as_the_rules_spell_them(kind):
 def test_a_refused_rows_feature_does_not_keep_its_place():
     model = NaiveBayes()
     with pytest.raises(InvalidRow):
-        model.learn_many([{"gone": 1.0}, {"gone": "no number"}], ["a", "a"])
+        model.learn_many([{"gone": 1.0}, {"gone": 1e200}], ["a", "a"])
     rows = [({"kept": 5.0}, "a"), ({"gone": 2.0}, "a")]
     for row in rows:
         model.learn_one(*row)

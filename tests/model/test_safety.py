@@ -50,7 +50,7 @@ def test_threads_that_share_a_model_lose_no_row(hasty_threads, weighted):
                 model.learn_one(x, y)
             assert y in model.predict_proba_one(x)
             with pytest.raises(InvalidRow):
-                model.learn_many([{"refused": 1.0}, {"refused": "x"}], ["refused", y])
+                model.learn_many([{"refused": 1.0}, {"refused": 1e200}], ["refused", y])
             model.merge(learned(rows[start + 60 : start + 70]))
             X, labels = split(rows[start + 70 : start + 100])
             model.learn_many(pd.DataFrame(X), labels)

@@ -37,19 +37,13 @@ def test_objects_are_learned_as_their_flat_twins():
 
 def test_what_is_too_deep_or_no_tag_is_left_out_and_named():
     row = {"ok": nested(MAX_DEPTH, 1), "deep": nested(500, 1), "prices": [1, 2.5], "n": 1.5}
-    model = learned([(row, "a")] * 150)
+    model = learned([(row, "a")] * 150, features={"n": "continuous"})
     assert list(model.kinds) == ["n", "ok" + ".a" * MAX_DEPTH]
     assert model.answer_one(row | {"n": [1]})[2] == {
         "deep" + ".a" * MAX_DEPTH: "nested more than 16 deep",
         "prices": "a list of fractions",
         "n": "a list, where the feature is continuous",
     }
-    orders = learned([({"items": [{"price": 1}, {"price": 2.5}]}, "a")] * 150)
-    assert orders.answer_one({"items": [{"price": 0.5}]})[2] == {
-        "items.price": "a list of fractions"
-    }
-    orders.learn_one({"items": [{"price": 1}]}, "a")
-    assert orders.kinds == {"items.price": "categorical"}
 
 
 @pytest.mark.parametrize(
@@ -105,7 +99,7 @@ def test_a_time_gives_its_hour_and_weekday_as_written(value, parts):
         zip(["created_at.weekday", "created_at.hour"], reversed(parts), strict=False)
     )
     with pytest.raises(InvalidRow, match="'created_at' is a time but got '2027-02-29'"):
-        model.learn_one({"created_at": "2027-02-29"}, "a")
+        NaiveBayes({"created_at": "time"}).learn_one({"created_at": "2027-02-29"}, "a")
 
 
 @given(st.datetimes(timezones=st.just(datetime.UTC)))

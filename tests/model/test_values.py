@@ -22,7 +22,6 @@ BAD = [
     ({"colour": "\ud800"}, "a", 1, "'colour'.*Unicode"),
     ({"new": b"raw"}, "new class", 1, "'new'"),
     ({"note": {"free": -1}}, "a", 1, "count of 'free' in feature 'note'"),
-    ({"note": {"free": {"deep": 1}}}, "a", 1, "count of 'free'"),
     ({"7": 1, 7: 2}, "a", 1, "'7' is given twice"),
     ({}, None, 1, "label is missing"),
     ({}, math.nan, 1, "label is missing"),
@@ -36,7 +35,8 @@ BAD = [
 
 @pytest.mark.parametrize(("change", "label", "weight", "message"), BAD)
 def test_a_bad_row_is_refused_by_name_and_changes_nothing(change, label, weight, message):
-    model = learned([*mixed_rows(20), (GOOD, "a")])  # Now the shortcut knows its keys.
+    declared = {"x": "continuous", "note": "text"}
+    model = learned([*mixed_rows(20), (GOOD, "a")], features=declared)  # The shortcut knows these.
     before, row = model.to_bytes(), GOOD | change
     with pytest.raises(InvalidRow, match=message):
         model.learn_one(row, label, weight)

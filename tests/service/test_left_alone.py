@@ -188,7 +188,7 @@ def test_labels_status_and_settings_work_in_a_full_redis(
 
 
 def large(seed):
-    model = NaiveBayes()
+    model = NaiveBayes({"v": "categorical"})
     ids = [f"{seed}-{i}" for i in range(30_000)]
     model.learn_many(
         [{"v": each} for each in ids], list(itertools.islice(itertools.cycle(range(60)), len(ids)))
@@ -207,7 +207,7 @@ def test_no_command_is_large(start_server, connect, caplog):
             client.restore(model)
             assert_same_bits(client.snapshot(), model)
         assert_same_bits(client.snapshot(client.snapshots()[0]["id"]), models[0])
-        assert len(client.predict_many(np.zeros((20_000, 1)))) == 20_000
+        assert len(client.predict_many([{"v": "0"}] * 20_000)) == 20_000
         client.wait(client.learn_many(np.full((3000, 1), 1e200), ["a"] * 3000))
         assert client.status()["dead_letters"] == 3000
     with pytest.raises(InvalidSnapshot, match="streamnb snapshot save"):

@@ -14,6 +14,7 @@ def test_prometheus_metrics_and_json_logs(server, start_process, connect):
     port = free_port()
     worker = start_process(server.url, "--metrics-port", port, "--log-json").serving()
     client = connect(server.url)
+    client.configure({"features": {"x": "continuous"}})
     client.learn_many(*split(mixed_rows(50)))
     client.predict({}, after=client.learn_many([{"x": "\x1b[2J\n"}] * 3000, ["a"] * 3000))
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(

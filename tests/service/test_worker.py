@@ -124,6 +124,7 @@ def test_a_batch_gets_the_answers_that_its_rows_get(client, frame):
     ids=range(10),
 )
 def test_a_bad_event_becomes_a_dead_letter_and_the_rest_is_learned(client, raw, fields, reason):
+    client.configure({"features": {"x": "continuous"}})
     client.learn({"x": 1}, "a")
     source = raw.xadd(KEYS.events, fields)
     client.wait(client.learn({"x": 2}, "a"))
@@ -155,6 +156,7 @@ def test_only_the_bad_rows_of_a_batch_are_refused(client, frame):
     ],
 )
 def test_a_bad_request_gets_an_error_reply(client, raw, message, code):
+    client.configure({"features": {"x": "continuous"}})
     client.wait(client.learn({"x": 1}, "a"))
     assert ask(raw, message)["error"]["code"] == code
     assert client.predict({}).label == "a"

@@ -1,8 +1,10 @@
 """Kernels that work on whole arrays: for loading, growing, merging, checking and gathering."""
 
+from typing import Any
+
 import numpy as np
 
-from streamnb.model import times, words
+from streamnb.model import forms, times, words
 from streamnb.model.kernels.fading import rescale
 from streamnb.model.kernels.layout import BERNOULLI
 from streamnb.model.kernels.state import State
@@ -14,7 +16,35 @@ from streamnb.native.memory import load, part, prefetch
 
 parts_of_text = inlined(times.parts_of_text)
 parts_of_unix_time = inlined(times.parts_of_unix_time)
+form_of_number = inlined(forms.form_of_number)
+_form_of_text = inlined(forms.form_of_text)
 _is_sentence = kernel(words.is_sentence)
+
+
+_NINE = ord("9")
+
+
+@kernel
+def form_of_string(utf8: Any) -> int:
+    """`values.form_of` for a string."""
+    _, weekday = parts_of_text(utf8)
+    return _form_of_text(utf8) if weekday == times.NONE else forms.TIME
+
+
+@inlined
+def may_have_a_form(utf8: Array) -> bool:
+    """False for most categories, which start with a letter."""
+    return bool(len(utf8) and utf8[0] <= _NINE)
+
+
+@entry
+def any_has_form(text: Array, offsets: Array, wanted: int) -> bool:
+    """Whether any of a column's strings has one of these forms, which do not include OTHER."""
+    for i in range(len(offsets) - 1):
+        utf8 = part(text, offsets[i], offsets[i + 1])
+        if may_have_a_form(utf8) and form_of_string(utf8) & wanted:
+            return True
+    return False
 
 
 @entry

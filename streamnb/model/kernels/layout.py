@@ -66,8 +66,8 @@ FRESHNESS = record(integers="moments_version changed textbook")
 """Of four lanes' curves. `changed` is 0 if they are fresh, class + 1 if one is stale, else -1.
 They are `textbook` if no class had to borrow a variance."""
 
-FIELD = record(integers="is_text distinct overflow")
-"""`overflow` counts the values that a limit has kept out."""
+FIELD = record(integers="is_text is_undeclared distinct overflow")
+"""`overflow` counts the values that were kept out."""
 _SMALL_INTEGERS = [(name, "i4") for name in ("length", "field", "cell", "heavy")]
 VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS], align=True)
 """A slot's text. `cell` is where the row at hand last had it. A dropped value's field is -1."""

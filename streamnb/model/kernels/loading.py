@@ -23,6 +23,9 @@ from streamnb.native.memory import address_of, array_at, load, padded, part
 
 if TYPE_CHECKING:
     from streamnb.model.kernels.state import State
+
+_MOST_IDS = 10_000
+_FEWEST_OCCURRENCES = 1.002
 _HEADER_BYTES = HEADER.itemsize
 _NUMBER_BYTES = NUMBER.itemsize
 _STRING_BYTES = STRING.itemsize
@@ -247,16 +250,36 @@ def has_room(state: State, s: Record, row: LoadedRow, classes: int) -> bool:
     )
 
 
+@inlined
+def _never_repeats(state: State, s: Record, field: int) -> bool:
+    """Whether an undeclared category's many values have hardly come twice, as a payment's own id.
+
+    Each repeat lets more values in, so a million customers are still learned. Under a half-life
+    such values fade by themselves, and the weights no longer tell how often they came.
+    """
+    about = state.vocabulary.fields[field]
+    if about.distinct < _MOST_IDS or not about.is_undeclared or about.is_text or s.half_life:
+        return False
+    occurrences = 0.0
+    for c in range(s.classes):
+        if state.classes.weights[c]:
+            rows_per_weight = state.classes.rows[c] / state.classes.weights[c]
+            occurrences += state.counts.totals[field, c] * rows_per_weight
+    return bool(occurrences < _FEWEST_OCCURRENCES * about.distinct)
+
+
 @kernel
-def admit_values(v: Vocabulary, s: Record, spans: Array, cells: Array) -> None:
+def admit_values(state: State, s: Record, spans: Array, cells: Array) -> None:
     """Give a row's new values their slots. Repeats and overflow keep the slot -1."""
+    v = state.vocabulary
     for span in spans:
         text = array_at(span.text, span.text_size, np.uint8)
+        is_id = _never_repeats(state, s, span.field)
         for i in range(span.first, span.stop):
             cell = cells[i]
             if cell.slot < 0:
                 cell.slot = find(v, span.field, text, cell)
                 if cell.slot < 0:
-                    cell.slot = admit(v, s, span.field, text, cell)
+                    cell.slot = admit(v, s, span.field, text, cell, is_id)
                 if cell.slot >= 0 and _joins_earlier_cell(v, cells, i):
                     cell.slot = -1

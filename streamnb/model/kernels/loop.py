@@ -45,7 +45,7 @@ def row_counter(
         s.classes = classes
         s.lanes = lanes
         if row.has_unseen:
-            loading.admit_values(state.vocabulary, s, row.spans, row.cells)
+            loading.admit_values(state, s, row.spans, row.cells)
         s.rows += 1
         state.classes.weights[row.label] += w
         state.classes.rows[row.label] += 1

@@ -19,8 +19,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model import times
-from streamnb.model.kernels.bulk import parts_of_text, parts_of_unix_time
+from streamnb.model import forms, times
+from streamnb.model.kernels.bulk import (
+    form_of_number,
+    form_of_string,
+    may_have_a_form,
+    parts_of_text,
+    parts_of_unix_time,
+)
 from streamnb.model.kernels.layout import HEADER, NUMBER, STRING
 from streamnb.model.values import MAX_DEPTH, MAX_NUMBER, MAX_WEIGHT, Kind, Row
 from streamnb.native import objects as py
@@ -31,10 +37,12 @@ from streamnb.native.memory import address_of, array_at, load, padded, part
 QUEUE_BYTES = 2**16
 """Past this size, the queue of records must be learned before it takes another row."""
 
-# A key's code has its kind in the lowest bits, and its lane or field above them.
+# A key's code has its kind in the lowest bits, then the forms of the values that must go by the
+# rules, and then its lane or field.
 CONTINUOUS, CATEGORICAL, TEXT, TIME, IGNORED, _NO_CODE, _FRACTIONS = range(7)
 _KIND_BITS = 3
 _KIND_MASK = 2**_KIND_BITS - 1
+_PLACE_SHIFT = _KIND_BITS + forms.BITS
 _KINDS = {"continuous": CONTINUOUS, "categorical": CATEGORICAL, "text": TEXT, "time": TIME}
 
 # An item's `order` sorts numbers first, then strings, and then what is left out of the record.
@@ -86,6 +94,7 @@ class Lookups(NamedTuple):
     time_texts: tuple[Any, ...] = times.HOURS, times.WEEKDAYS
     time_getters: tuple[Any, ...] = operator.attrgetter("hour"), datetime.datetime.weekday
     time_type: type = datetime.datetime
+    boolean_types: frozenset[type] = frozenset({bool, np.bool_})
 
 
 # Compiled code sees only a tuple, so it reaches each field by its position.
@@ -97,18 +106,19 @@ _NUMBER_TYPES = Lookups._fields.index("number_types")
 _TIME_TEXTS = Lookups._fields.index("time_texts")
 _TIME_GETTERS = Lookups._fields.index("time_getters")
 _TIME_TYPE = Lookups._fields.index("time_type")
+_BOOLEAN_TYPES = Lookups._fields.index("boolean_types")
 _CODES, _BELOW = range(2)  # In a `Node`.
 _HOUR, _WEEKDAY = range(2)  # In `time_texts` and `time_getters`.
 
 
-def code_of(kind: Kind, place: int) -> int:
+def code_of(kind: Kind, place: int, doubted_forms: int) -> int:
     """The code of a key that names the feature with this kind, and this lane or field."""
-    return (place << _KIND_BITS) + _KINDS[kind]
+    return (place << _PLACE_SHIFT) + (doubted_forms << _KIND_BITS) + _KINDS[kind]
 
 
 def code_of_fractions(report: int) -> int:
     """The code of a key whose list of fractions is left out, as `left_out[report]` says."""
-    return (report << _KIND_BITS) + _FRACTIONS
+    return (report << _PLACE_SHIFT) + _FRACTIONS
 
 
 @inlined
@@ -238,19 +248,59 @@ def _add_time(lookups: int, items: Array, used: int, field: int, value: int) -> 
 
 
 @inlined
-def _add_value(lookups: int, items: Array, used: int, code: int, value: int, in_list: bool) -> int:
+def _form(lookups: int, value: int) -> int:
+    """`values.form_of` for what is no string, or all forms where that is not plain to see."""
+    value_type = py.type_of(value)
+    if value_type == py.float_type() or value_type == py.int_type():
+        return int64(form_of_number(_number(lookups, value)))
+    is_boolean = py.set_contains(py.tuple_item(lookups, _BOOLEAN_TYPES), value_type) == 1
+    if is_boolean or value_type == py.dict_type():
+        return int64(forms.OTHER)
+    number = _number(lookups, value)
+    return int64(form_of_number(number) if number != np.inf else forms.ALL)
+
+
+@inlined
+def _has_doubted_form(lookups: int, item: Record, value: int, doubted_forms: int) -> bool:
+    """It may leave a string in the item."""
+    if py.type_of(value) != py.str_type():
+        return bool(_form(lookups, value) & doubted_forms)
+    if not _set_string(item, 0, value, 0.0):
+        return True
+    return _is_doubted_string(item, doubted_forms)
+
+
+@inlined
+def _is_doubted_string(item: Record, doubted_forms: int) -> bool:
+    utf8 = array_at(item.utf8, item.length, np.uint8)
+    form = form_of_string(utf8) if may_have_a_form(utf8) else forms.OTHER
+    return bool(form & doubted_forms)
+
+
+@inlined
+def _add_value(lookups: int, items: Array, used: int, code: int, value: int, frame: Record) -> int:
     """Add the items of one value, whose key has that code. Gives the new number of items."""
     item = items[used]
-    place = code >> _KIND_BITS
+    in_list = frame.source != 0
+    in_listed_object = in_list and frame.codes != 0
+    place = code >> _PLACE_SHIFT
+    doubted_forms = (code >> _KIND_BITS) & forms.ALL
     kind = code & _KIND_MASK
     value_type = py.type_of(value)
     is_string = value_type == py.str_type()
     if kind == _FRACTIONS:
         item.order = _FIRST_LEFT_OUT + place
         item.number = _number(lookups, value)
-        is_listed_number = in_list and abs(item.number) < np.inf
+        is_listed_number = in_list and not in_listed_object and abs(item.number) < np.inf
         return used + 1 if is_listed_number else _NEEDS_RULES
-    if kind == _NO_CODE or (in_list and kind != CATEGORICAL):
+    is_averaged = kind == CONTINUOUS and in_listed_object and not doubted_forms
+    if kind == _NO_CODE or (in_list and kind != CATEGORICAL and not is_averaged):
+        return _NEEDS_RULES
+    if in_list:
+        doubted_forms = 0
+    is_string_as_it_is = is_string and kind != CONTINUOUS  # Which is checked once it is read.
+    must_check = doubted_forms != 0 and not is_string_as_it_is
+    if must_check and _has_doubted_form(lookups, item, value, doubted_forms):
         return _NEEDS_RULES
     if kind == CONTINUOUS:
         item.order = place
@@ -270,6 +320,8 @@ def _add_value(lookups: int, items: Array, used: int, code: int, value: int, in_
             return _NEEDS_RULES  # One fraction gets the whole list left out.
         text = value if is_string else _by_type(lookups, _SPELLINGS, value)
         if not _set_string(item, place, text, 0.0):
+            return _NEEDS_RULES
+        if is_string and _is_doubted_string(item, doubted_forms):
             return _NEEDS_RULES
         if kind == TEXT and py.characters(item.string) != item.length:
             return _NEEDS_RULES  # It is not ASCII, so its words need Unicode's tables.
@@ -356,7 +408,7 @@ def _gather(lookups: int, row: int) -> tuple[Array, int]:
             items = array_at(address, room, _ITEM)
 
         added = used
-        used = _add_value(lookups, items, used, code, value, frame.source != 0)
+        used = _add_value(lookups, items, used, code, value, frame)
         while added < used:
             items[added].source = frame.source or visits
             items[added].rank = visits
@@ -375,12 +427,15 @@ def _follows(a: Record, b: Record) -> bool:
 
 
 @inlined
-def _is_given_twice(items: Array) -> bool:
-    """Two keys may name one feature, as 1 and "1" do."""
+def _repeats(items: Array) -> tuple[bool, bool]:
+    """Whether two keys name one feature, as 1 and "1" do, and whether a list has many numbers."""
+    has_listed_numbers = False
     for i in range(1, len(items)):
-        if items[i].order == items[i - 1].order and items[i].source != items[i - 1].source:
-            return True
-    return False
+        if items[i].order == items[i - 1].order:
+            if items[i].source != items[i - 1].source:
+                return True, False
+            has_listed_numbers |= items[i].order < _FIRST_STRING
+    return False, has_listed_numbers
 
 
 @inlined
@@ -399,6 +454,25 @@ def _sort(items: Array, used: int) -> None:
                     j -= gap
                 items[j] = items[used]
         gap //= 3
+
+
+@inlined
+def _averaged(items: Array, used: int) -> int:
+    """Replace each list's numbers by their mean, and give the new number of items."""
+    kept = start = 0
+    while start < used:
+        stop = start + 1
+        total = items[start].number
+        is_number = items[start].order < _FIRST_STRING
+        while is_number and stop < used and items[stop].order == items[start].order:
+            total += items[stop].number
+            stop += 1
+        if stop > kept + 1:
+            items[kept] = items[start]
+            items[kept].number = total / (stop - start)
+        kept += 1
+        start = stop
+    return kept
 
 
 @inlined
@@ -477,9 +551,11 @@ def _record(lookups: int, row: int, label: int, weight: float, skipped: int) -> 
     items, used = _gather(lookups, row)
     if used != _NEEDS_RULES:
         _sort(items, used)
-        if _is_given_twice(part(items, 0, used)):
+        is_given_twice, has_listed_numbers = _repeats(part(items, 0, used))
+        if is_given_twice:
             used = _NEEDS_RULES
         else:
+            used = _averaged(items, used) if has_listed_numbers else used
             used = _without_fractions(lookups, items, used, skipped)
     record = 0
     if used != _NEEDS_RULES:

@@ -13,6 +13,7 @@ from streamnb.native.memory import address_of, load
 AS_IS, AS_WORD = range(2)
 """How a value's bytes are read: as they are, or with ASCII letters lowered."""
 
+_FEW_VALUES = 1000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = _ONES * np.uint64(0x80)
@@ -206,17 +207,24 @@ def insert(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
 
 
 @inlined
-def admit(v: Vocabulary, s: Record, field: int, text: Array, key: Key) -> int:
+def _leaves_room(s: Record, distinct: int, size: int) -> bool:
+    """Whether a field of so many values may grow. It leaves a fifth of its room to the others."""
+    if distinct < _FEW_VALUES or s.fields < 2:
+        return True
+    bytes_each = s.slot_bytes + s.classes * s.slot_class_bytes + s.live_bytes // s.live_slots
+    return bool(distinct * bytes_each <= 4 * (s.max_bytes - s.reserved_bytes - size))
+
+
+@inlined
+def admit(v: Vocabulary, s: Record, field: int, text: Array, key: Key, is_id: bool) -> int:
     """Insert a value if the limits allow. Otherwise count it as overflow and give -1."""
     text_bytes = s.live_bytes + key.stop - key.start
     size = model_bytes(s, s.classes, s.lanes, s.fields, s.live_slots + 1, text_bytes)
     # Two new values with one hash were given room for one.
     fits = s.slots < len(v.values) and s.text_used + key.stop - key.start <= len(v.text)
-    if (
-        v.fields[field].distinct >= s.max_values
-        or size > s.max_bytes - s.reserved_bytes
-        or not fits
-    ):
+    distinct = v.fields[field].distinct
+    is_within_limits = distinct < s.max_values and size <= s.max_bytes - s.reserved_bytes
+    if is_id or not fits or not is_within_limits or not _leaves_room(s, distinct, size):
         v.fields[field].overflow += 1
         return -1
     return insert(v, s, field, text, key)

@@ -13,7 +13,7 @@ from streamnb.model.rows import frames
 from streamnb.model.rows.encoding import BAG_OF_WORDS, UNSEEN_FEATURE, RowEncoder, Skipped
 from streamnb.model.rows.records import as_late, with_text
 from streamnb.model.rows.tables import DOUBTS, EncodedTable
-from streamnb.model.values import Row, amount_of
+from streamnb.model.values import Row, amount_of, shown
 from streamnb.native.arrays import Array
 
 _RECORDS_PER_PART = 1024  # Between parts, Ctrl-C is heard.
@@ -95,16 +95,49 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
     extent = encoder.schema.extent()
     labels = frames.aligned(batch, y, "labels")
     weights = frames.aligned_weights(batch, w)
-    with contextlib.suppress(*DOUBTS):
-        return _from_table(encoder, batch, labels, weights)
-    encoder.cut_to(extent)
-    amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
-    columns = itertools.repeat(encoder), frames.rows_of(batch), frames.as_list(labels), amounts
-    return from_records(list(itertools.chain.from_iterable(_numbered(row_to_learn, *columns))))
+    encoder.coded = frames.coded_columns(batch)
+    try:
+        with contextlib.suppress(*DOUBTS):
+            return _from_table(encoder, batch, labels, weights)
+        encoder.cut_to(extent)
+        amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
+        columns = itertools.repeat(encoder), frames.rows_of(batch), frames.as_list(labels), amounts
+        return from_records(list(itertools.chain.from_iterable(_numbered(row_to_learn, *columns))))
+    finally:
+        encoder.coded = ()
+
+
+def _refuse_strangers(encoder: RowEncoder, batch: frames.Batch) -> None:
+    """Each row would get the prior, as when an array is given for a frame."""
+    schema = encoder.schema
+    if not schema.features or schema.options.default_kind == "counts":
+        return
+    if not isinstance(batch, list) and not schema.features.keys().isdisjoint(
+        frames.names_of(batch)
+    ):
+        return
+    strangers: dict[str, None] = {}
+    for row in frames.rows_of(batch):
+        leaves = encoder.leaves(row)
+        for name in (schema.name_of_key(key) for key, _ in leaves.pairs):
+            if schema.kind_to_shape(name):
+                return
+            strangers[name] = None
+    if strangers:
+        raise InvalidRow(
+            f"the rows have {shown(list(strangers))}, and none of the model's features, which are"
+            f" {shown(list(schema.features))}; an array's are named 0, 1, 2 and so on"
+        )
 
 
 def to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
     """The schema stays as it is, and new features are skipped."""
+    encoded = _to_score(encoder, batch)
+    _refuse_strangers(encoder, batch)
+    return encoded
+
+
+def _to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
     with contextlib.suppress(*DOUBTS):
         return _from_table(encoder, batch)
     found: list[tuple[int, str, str]] = []

@@ -4,11 +4,14 @@ The encoder tells the compiled packer of each key and spelling that has passed t
 later rows with the same ones need no Python.
 """
 
+import contextlib
 import itertools
 import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from streamnb.errors import InvalidRow
+from streamnb.model import dates, forms
 from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kernels.packer import (
     IGNORED,
@@ -22,10 +25,15 @@ from streamnb.model.kernels.packer import (
 )
 from streamnb.model.rows.records import packed
 from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged, why_unusable
-from streamnb.model.schema import Extent, Feature, Schema
-from streamnb.model.values import Row, Strings, as_scalar, shown
+from streamnb.model.rows.wrappers import WRAPPING_KEYS
+from streamnb.model.schema import Extent, Feature, Schema, family_of
+from streamnb.model.values import Row, Strings, as_scalar, form_of, shown
 
 UNSEEN_FEATURE = "unseen feature"
+UNSEEN_KIND = "unseen kind of value"
+UNSEEN = UNSEEN_FEATURE, UNSEEN_KIND
+"""The reasons for which a value is skipped only until a row with it is learned."""
+NO_ROOM = "past limits.features"
 BAG_OF_WORDS = (
     'the rows look like bags of words; give the model default_kind="counts",'
     ' or default_kind="continuous" if each key is a measurement'
@@ -34,6 +42,9 @@ BAG_OF_WORDS = (
 Skipped = list[tuple[str, Any, str]]
 """The names and values that are not in a row's record, and why."""
 
+Items = Sequence[float | Strings | None]
+
+_PLAIN_TYPES = str, int, float, bool
 _MOST_REMEMBERED = 2**15
 _PACKED_KINDS = "continuous", "categorical", "text", "time"
 """Rows with any other go by the rules each time."""
@@ -54,6 +65,8 @@ class RowEncoder:
         """Takes a queue or a `Skipped`, a row, its label and its weight. Any thread may call it."""
         self.is_in_doubt = False
         """Set by a row with an object that would be a map, had rows that wait made it text."""
+        self.coded: Collection[str] = ()
+        """While a frame is learned, its columns that are categories whatever their values."""
 
     def encode(self, row: Row, label: int, weight: float, skipped: Skipped) -> bytes:
         """The compiled packer takes a row whose keys and spellings have passed the rules before."""
@@ -72,7 +85,7 @@ class RowEncoder:
             schema = self.schema
             known = len(schema.fields)
             _refuse_bag_of_words(schema, row, len(new))
-            schema.add_features(new)
+            schema.add_features(new, self.coded)
             # An object under such a name may now be a map, and a list may count.
             if len(schema.fields) > known or self._lookups.left_out:
                 self.forget_keys()
@@ -81,7 +94,7 @@ class RowEncoder:
 
     def leaves(self, row: Row) -> Leaves:
         """The row flattened, as the schema's kinds have it."""
-        return Leaves(as_dict(row), self.schema.kind_to_shape)
+        return Leaves(as_dict(row), self.schema.kind_to_shape, self.schema.knows)
 
     def admit_label(self, y: Any, label: int) -> None:
         """Let `pack_example` take rows of a class that is learned."""
@@ -120,57 +133,99 @@ class RowEncoder:
 
     def _by_rules(self, row: dict[Any, Any], label: int, weight: float, skipped: Skipped) -> bytes:
         schema = self.schema
-        leaves = Leaves(row, schema.kind_to_shape)
-        given = 0
+        leaves = self.leaves(row)
+        filled = 0
         numbers: dict[int, float] = {}
         strings: dict[int, Strings] = {}
+        used: dict[str, Feature] = {}
         pairs = bagged(leaves.as_row(), schema.options).items() if self._bags else leaves.pairs
         for key, value in pairs:
             if value is None:
                 continue
             name = schema.name_of_key(key)
-            feature = schema.features.get(name)
-            kind = feature.kind if feature else schema.options.declared_kind(name)
-            if key not in self._lookups.root[0]:
-                self._remember((key,), name)
-            if kind == "ignore":
-                continue
-            reason = why_unusable(value, kind)
-            if reason:
-                skipped.append((name, value, reason))
-            elif feature:
-                given += self._put(feature, name, value, numbers, strings)
-            elif not _is_missing(value, kind, name):
-                skipped.append((name, value, UNSEEN_FEATURE))
-        if given > len(numbers) + len(strings):
+            member, items = self._read(name, value, skipped)
+            if member:
+                filled += self._put(member, value, items, numbers, strings)
+                used[name] = member
+            if key not in self._lookups.root[0] or len(schema.members) > len(schema.features):
+                self._remember((key,), name, member)
+        if filled > len(numbers) + len(strings):
             raise InvalidRow(f"two keys of {shown(list(row))} name the same feature")
         self.is_in_doubt = any(schema.may_become_text(name) for _, name in leaves.objects)
-        if not self.is_in_doubt:
+        if leaves.is_literal and not self.is_in_doubt:
             for path, _ in leaves.objects:
                 self._node_at(path)
             for path, name in leaves.names:
-                self._remember(path, name)
+                self._remember(path, name, used.get(name))
             self._remember_fractions(leaves, {name for name, _, why in skipped if why == FRACTIONS})
         return packed(label, weight, numbers, strings)
 
+    def _read(self, name: str, value: Any, skipped: Skipped) -> tuple[Feature | None, Items]:
+        """The member that counts a value, and what it makes of it. Without one, it is skipped."""
+        schema = self.schema
+        feature = schema.features.get(name)
+        is_plain = type(value) in _PLAIN_TYPES
+        if feature and is_plain and not (feature.leaving and form_of(value) & feature.leaving):
+            try:
+                return feature, FEATURE_KINDS[feature.kind].read(value, name)
+            except InvalidRow:
+                pass  # What follows finds it another member, or raises the same.
+
+        declared = schema.options.declared_kind(name)
+        kind = feature.kind if feature else declared
+        if kind == "ignore":
+            return None, ()
+        reason = why_unusable(value, kind if declared else None)
+        if type(value) is str and kind not in ("categorical", "text") and dates.is_unclear(value):
+            value = dates.as_iso(value, schema.options.date_order) or value
+            if dates.is_unclear(value) and not declared:
+                reason = dates.UNCLEAR
+        if reason:
+            skipped.append((name, value, reason))
+        elif feature and declared:
+            return feature, FEATURE_KINDS[feature.kind].read(value, name)
+        elif feature:
+            return self._read_by_own_kind(feature, name, value, skipped)
+        elif not _is_missing(value, kind, name):
+            crowd = schema.crowded_out(name)
+            skipped.append((crowd, value, NO_ROOM) if crowd else (name, value, UNSEEN_FEATURE))
+        return None, ()
+
+    def _read_by_own_kind(
+        self, first: Feature, name: str, value: Any, skipped: Skipped
+    ) -> tuple[Feature | None, Items]:
+        """An undeclared feature refuses only what no kind would take."""
+        if not form_of(value) & first.leaving:
+            with contextlib.suppress(InvalidRow):
+                return first, FEATURE_KINDS[first.kind].read(value, name)
+        if isinstance(value, Mapping):
+            skipped.append((name, value, "a map whose values are no counts"))
+            return None, ()
+        kind = self.schema.kind_of_misfit(name, value)
+        member = self.schema.member(name, kind)
+        items = FEATURE_KINDS[member.kind if member else kind].read(value, name)
+        if not member and any(item is not None for item in items):
+            skipped.append((name, value, UNSEEN_KIND))
+        return member, items
+
     def _put(
         self,
-        feature: Feature,
-        name: str,
+        member: Feature,
         value: Any,
+        items: Items,
         numbers: dict[int, float],
         strings: dict[int, Strings],
     ) -> int:
         """Gives the number of places that the value has filled."""
-        kind = FEATURE_KINDS[feature.kind]
-        items: dict[int, Any] = numbers if kind.axis == "lane" else strings
+        kind = FEATURE_KINDS[member.kind]
+        places: dict[int, Any] = numbers if kind.axis == "lane" else strings
         filled = 0
-        for place, item in enumerate(kind.read(value, name), feature.place):
+        for place, item in enumerate(items, member.place):
             if item is not None:
-                items[place] = item
+                places[place] = item
                 filled += 1
         if filled and kind.takes_lists:
-            self._remember_spellings(value, strings[feature.place])
+            self._remember_spellings(value, strings[member.place])
         return filled
 
     def _remember_spellings(self, value: Any, string: Strings) -> None:
@@ -198,19 +253,28 @@ class RowEncoder:
             node = node[1][key]
         return node
 
-    def _remember(self, path: Path, name: str) -> None:
-        feature = self.schema.features.get(name)
+    def _remember(self, path: Path, name: str, latest: Feature | None) -> None:
+        """Give a key its code. Of a feature's members, the packer serves the `latest` if it can."""
+        code = self._code(name, latest)
         node = self._node_at(path[:-1])
-        if not node or path[-1] in node[0]:
+        # An ignored key must not hide from the rules that its object may stand for something else.
+        may_be_wrapping = code == IGNORED and len(path) > 1 and path[-1] in WRAPPING_KEYS
+        if code is None or may_be_wrapping or not node or type(path[-1]) not in (str, int):
             return
-        if feature and feature.kind in _PACKED_KINDS:
-            code = code_of(feature.kind, feature.place)
-        elif not feature and self.schema.kind_to_shape(name) == "ignore":
-            code = IGNORED
-        else:
-            return
-        if self._may_remember(path[-1]):
+        if path[-1] in node[0] or self._may_remember(path[-1]):
             node[0][path[-1]] = code
+
+    def _code(self, name: str, latest: Feature | None) -> int | None:
+        first = self.schema.features.get(name)
+        if not first:
+            return IGNORED if self.schema.kind_to_shape(name) == "ignore" else None
+        is_first_a_category = family_of(first.kind) == "categorical"
+        if is_first_a_category and latest and latest.kind == "continuous":
+            numbers = first.leaving & forms.NUMBERS & ~forms.LARGE
+            return code_of("continuous", latest.place, forms.ALL & ~numbers)
+        if first.kind in _PACKED_KINDS:
+            return code_of(first.kind, first.place, first.leaving)
+        return None
 
     def _remember_fractions(self, leaves: Leaves, names: set[str]) -> None:
         """Let the packer leave out these lists of fractions too, and say so."""
@@ -234,8 +298,8 @@ class RowEncoder:
 
 
 def new_features(skipped: Skipped) -> list[tuple[str, Any]]:
-    """The names and values that were skipped because the model has no such feature yet."""
-    return [(name, value) for name, value, reason in skipped if reason == UNSEEN_FEATURE]
+    """The names and values that were skipped because the model has no member for them yet."""
+    return [(name, value) for name, value, reason in skipped if reason in UNSEEN]
 
 
 def _refuse_bag_of_words(schema: Schema, row: Row, new: int) -> None:

@@ -16,6 +16,7 @@ from streamnb.errors import InvalidRow
 from streamnb.model.rows.libraries import library_of
 from streamnb.model.rows.shaping import KindOf
 from streamnb.model.rows.transposing import CONVERSION_ERRORS
+from streamnb.model.rows.wrappers import WRAPPERS
 from streamnb.model.values import MAX_DEPTH, Row, feature_name, shown
 
 Batch: TypeAlias = pa.RecordBatch | NDArray[Any] | list[Row]
@@ -126,11 +127,43 @@ def flat_columns(
     """What `shaping` does to objects, for columns of structs."""
     for name, column in columns:
         is_struct = pa.types.is_struct(column.type) and depth < MAX_DEPTH
-        if is_struct and kind_of(name) not in ("text", "ignore"):
+        if is_struct and not may_wrap(column.type) and kind_of(name) not in ("text", "ignore"):
             names = [feature_name(f"{name}.{field.name}") for field in column.type]
             yield from flat_columns(zip(names, column.flatten(), strict=True), kind_of, depth + 1)
         else:
             yield name, column
+
+
+def may_wrap(struct: pa.StructType) -> bool:
+    """Whether its objects may be a database's wrappers, which only the rules for rows take off."""
+    return all(field.name in WRAPPERS for field in struct)
+
+
+def coded_columns(batch: Batch) -> list[str]:
+    """The columns that have come as categories of whole numbers, such as pandas' `category`."""
+    if not isinstance(batch, pa.RecordBatch):
+        return []
+    coded = (each.name for each in batch.schema if pa.types.is_dictionary(each.type))
+    return [name for name in coded if _are_codes(batch[name])]
+
+
+def _are_codes(column: pa.DictionaryArray) -> bool:
+    """Strings are also coded just to save room, but never as ordered."""
+    if pa.types.is_integer(column.type.value_type):
+        return True
+    some = column.dictionary[:100].to_pylist() if column.type.ordered else [None]
+    return all(type(each) is str and each.lstrip("-").isdecimal() for each in some)
+
+
+def with_codes_as_text(batch: Batch) -> Batch:
+    """The batch with such categories as ordered strings, which a worker takes and can tell."""
+    table: Any = batch
+    for name in coded_columns(batch):
+        column = table[name]
+        values = column.dictionary.cast(pa.string())
+        texts = pa.DictionaryArray.from_arrays(column.indices, values, ordered=True)
+        table = table.set_column(table.schema.get_field_index(name), name, texts)
+    return table
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
@@ -183,14 +216,6 @@ def as_table(batch: Batch) -> pa.RecordBatch | list[Row]:
 def rows_of(batch: Batch) -> Iterator[Row]:
     """Each row of the batch as a dict."""
     return iter(batch) if isinstance(batch, list) else _table_rows(batch)
-
-
-def rows_at(table: pa.RecordBatch, indices: list[int]) -> Iterator[Row]:
-    """Some rows of a table, as dicts."""
-    ordinary = pa.schema([each.with_type(without_views(each.type)) for each in table.schema])
-    if ordinary != table.schema:
-        table = table.cast(ordinary)
-    return rows_of(table.take(indices))
 
 
 def _table_rows(batch: Any) -> Iterator[Row]:

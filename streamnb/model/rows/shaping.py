@@ -1,11 +1,17 @@
 """The one step that gives a row its shape: objects become dotted names, and lists flat ones."""
 
+import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
 from streamnb.model.feature_kinds import FEATURE_KINDS
+from streamnb.model.kinds import kind_of
+from streamnb.model.numerals import read_number
 from streamnb.model.options import BAG, Options
+from streamnb.model.rows.wrappers import Knows, as_object, unwrapped
 from streamnb.model.values import (
     MAX_DEPTH,
     SCALARS,
@@ -14,6 +20,7 @@ from streamnb.model.values import (
     feature_name,
     is_list,
     items_of,
+    number_of,
     shown,
 )
 
@@ -54,20 +61,31 @@ def bagged(row: dict[Any, Any], options: Options) -> dict[Any, Any]:
     return declared | {BAG: tokens}
 
 
+class _Listed(list[Any]):
+    """The values that one name has within a list."""
+
+    are_of_objects = True
+    """Whether each is an object's value, as a line item's price is, and none a list's own item."""
+
+
 class Leaves:
     """A row's values, each a scalar, a list of them, a text's map of tokens, or `Unusable`.
 
-    >>> Leaves({"user": {"age": 7}, "cart": [{"sku": "a"}, {"sku": "b"}]}, {}.get).as_row()
-    {'user.age': 7, 'cart.sku': ['a', 'b']}
+    >>> row = {"user": {"age": 7}, "cart": [{"sku": "a", "price": 2}, {"sku": "b", "price": 5}]}
+    >>> Leaves(row, {}.get, set().__contains__).as_row()
+    {'user.age': 7, 'cart.sku': ['a', 'b'], 'cart.price': 3.5}
     """
 
-    def __init__(self, row: dict[Any, Any], kind_of: KindOf) -> None:
+    def __init__(self, row: dict[Any, Any], kind_of: KindOf, knows: Knows) -> None:
         self.pairs: Iterable[tuple[Any, Any]] = row.items()
         self.objects: list[tuple[Path, str]] = []
         self.names: list[tuple[Path, str]] = []
         """Which keys led to an object, and which to a name. Lists have no place in a path."""
+        self.is_literal = True
+        """False if its keys alone do not lead to the names, as where a wrapper was taken off."""
         if not SCALARS.issuperset(map(type, row.values())):
             self._kind_of = kind_of
+            self._knows = knows
             self._found: list[tuple[Any, Any]] = []
             for key, value in row.items():
                 if type(value) in SCALARS:
@@ -77,39 +95,69 @@ class Leaves:
             self.pairs = self._found
 
     def _visit(
-        self, path: Path, name: str, value: Any, depth: int, lists: dict[str, list[Any]] | None
+        self,
+        path: Path,
+        name: str,
+        value: Any,
+        depth: int,
+        lists: dict[str, _Listed] | None,
+        is_item: bool = False,
     ) -> None:
         """Inside a list, `lists` collects the values of each name."""
-        if type(value) not in SCALARS and (is_list(value) or isinstance(value, Mapping)):
-            kind = self._kind_of(name)
-            is_object = not is_list(value)
-            stays_whole = kind == "ignore" or (is_object and kind == "text")
-            if stays_whole:
-                pass
-            elif depth == MAX_DEPTH:
+        if _is_container(value) and self._kind_of(name) != "ignore":
+            value = self._plainer(name, value)
+            is_map = lists is None and self._kind_of(name) == "text" and _is_token_map(value)
+            if _is_container(value) and not is_map:
+                if depth < MAX_DEPTH:
+                    self._go_into(path, name, value, depth + 1, lists)
+                    return
                 value = _TOO_DEEP
-            elif is_object:
-                self.objects.append((path, name))
-                for key, each in value.items():
-                    if each is not None:
-                        last = "" if key == "" else feature_name(key)
-                        dotted = feature_name(f"{name}.{last}")
-                        self._visit((*path, key), dotted, each, depth + 1, lists)
-                return
-            else:
-                items: dict[str, list[Any]] = {} if lists is None else lists
-                for each in items_of(value):
-                    self._visit(path, name, each, depth + 1, items)
-                if lists is None:  # Only the outermost list has all the values.
-                    self._found += items.items()
-                return
         self.names.append((path, name))
         if lists is None:
             self._found.append((name, value))
             return
         value = as_scalar(value)
         if value is not None:
-            lists.setdefault(name, []).append(value)
+            listed = lists.setdefault(name, _Listed())
+            listed.append(value)
+            listed.are_of_objects &= not is_item
+
+    def _plainer(self, name: str, value: Any) -> Any:
+        plainer = unwrapped(name, value, self._knows)
+        if is_list(plainer):
+            plainer = as_object(name, plainer, self._knows) or plainer
+        self.is_literal &= plainer is value
+        return plainer
+
+    def _go_into(
+        self, path: Path, name: str, value: Any, depth: int, lists: dict[str, _Listed] | None
+    ) -> None:
+        if is_list(value):
+            found: dict[str, _Listed] = {} if lists is None else lists
+            for each in items_of(value):
+                self._visit(path, name, each, depth, found, is_item=True)
+            if lists is None:  # Only the outermost list has all the values.
+                self._found += ((each, self._summed_up(each, found[each])) for each in found)
+            return
+        self.is_literal &= self._kind_of(name) != "text"  # The next such object may be a map.
+        self.objects.append((path, name))
+        for key, each in value.items():
+            if each is not None:
+                last = "" if key == "" else feature_name(key)
+                self._visit((*path, key), feature_name(f"{name}.{last}"), each, depth, lists)
+
+    def _summed_up(self, name: str, values: _Listed) -> Any:
+        """Of a list of objects: the mean of their numbers, or the last of their times."""
+        if not values.are_of_objects or not SCALARS.issuperset(map(type, values)):
+            return list(values)
+        kind = self._kind_of(name)
+        kinds = {kind} if kind else {kind_of(name, each) for each in values}
+        if kinds == {"time"}:
+            return values[-1]
+        if kinds == {"continuous"}:
+            with contextlib.suppress(InvalidRow):
+                return _mean([number_of(each, name) for each in values])
+        return list(values)
 
     def as_row(self) -> dict[Any, Any]:
         """The leaves as a flat dict. Raises `InvalidRow` if two with a value have one name."""
@@ -120,6 +168,28 @@ class Leaves:
             elif as_scalar(value) is not None:
                 raise InvalidRow(f"feature {shown(key)} is given twice")
         return row
+
+
+def _is_container(value: Any) -> bool:
+    return type(value) not in SCALARS and (is_list(value) or isinstance(value, Mapping))
+
+
+def _is_token_map(value: Any) -> bool:
+    """Whether an object has only counts. One with sentences in it holds texts instead."""
+    if not isinstance(value, Mapping):
+        return False
+    others = (each for each in value.values() if type(each) not in (int, float))
+    return not any(_is_container(each) or _is_word(each) for each in others)
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and bool(value) and read_number(value, ".") is None
+
+
+def _mean(numbers: list[float]) -> float | None:
+    present = [each for each in numbers if each == each]
+    # Not `sum`, which rounds otherwise than the packer does from Python 3.12 on.
+    return functools.reduce(operator.add, present) / len(present) if present else None
 
 
 def why_unusable(value: Any, kind: str | None) -> str | None:

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from streamnb.errors import InvalidRow
-from streamnb.model import times
-from streamnb.model.kernels.bulk import any_beyond, gather, split_times
+from streamnb.model import forms, times
+from streamnb.model.kernels.bulk import any_beyond, any_has_form, gather, split_times
 from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Table
 from streamnb.model.rows.encoding import RowEncoder
 from streamnb.model.rows.frames import Batch, Column, as_table, flat_columns, names_of, rows_of
-from streamnb.model.schema import Schema
+from streamnb.model.schema import Feature, Schema
 from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, string_of
 from streamnb.native.arrays import Array
 
@@ -99,7 +99,8 @@ class EncodedTable:
             if _unseen(schema, columns):
                 raise GoByRows
         known = [(schema.features[name], name) for name in columns if name in schema.features]
-        for (kind, place), name in sorted(known, key=lambda each: each[0].place):
+        for feature, name in sorted(known, key=lambda each: each[0].place):
+            kind, place, _ = feature
             if kind == "continuous":
                 self._numbers[place] = _bounded(_numbers(columns[name]))
             elif kind == "time":
@@ -108,6 +109,20 @@ class EncodedTable:
                 self._strings[place] = _strings(columns[name], kind == "text")
             else:
                 raise GoByRows
+            if feature.leaving and self._may_leave(feature, columns[name]):
+                raise GoByRows
+
+    def _may_leave(self, feature: Feature, column: pa.Array) -> bool:
+        """Whether some value may belong to another member of the feature."""
+        if feature.kind == "continuous":
+            return bool((self._numbers[feature.place] >= forms.FIRST_UNIX_TIME).any())
+        values = column.dictionary if types.is_dictionary(column.type) else column
+        if _is_string(values):
+            text, offsets, *_ = self._strings[feature.place]
+            return bool(any_has_form(text, offsets, feature.leaving))
+        if types.is_boolean(values.type) or values.null_count == len(values):
+            return False
+        return bool(feature.leaving & forms.WHOLE or (_numbers(values) % 1 > 0).any())
 
     @property
     def text_bytes(self) -> int:
@@ -161,6 +176,8 @@ def _lanes(schema: Schema, names: list[str]) -> list[int]:
     """Each column's lane, or none if any column lacks one."""
     features = [schema.features.get(name) for name in names]
     lanes = [each.place for each in features if each and each.kind == "continuous"]
+    if any(each and each.leaving for each in features):
+        return []
     return lanes if len(lanes) == len(names) else []
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from streamnb.model.rows.wrappers import WRAPPERS
 from streamnb.model.values import MAX_DEPTH, name_of
 
 CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -63,7 +64,7 @@ def _column(values: Sequence[Any], depth: int) -> pa.Array | None:
 def _struct(values: Sequence[Any], has_gaps: bool, depth: int) -> pa.Array | None:
     objects = [each or {} for each in values] if has_gaps else list(values)
     table = columnar(objects, depth)
-    if table is None:
+    if table is None or WRAPPERS.keys() >= set(table.column_names):
         return None
     gaps = pa.array([each is None for each in values]) if has_gaps else None
     return pa.StructArray.from_arrays(table.columns, table.column_names, mask=gaps)
