@@ -102,6 +102,8 @@ class Parsing:
         start = self._start_of_text()
         if not start:
             return
+        if start.startswith("```"):
+            raise InvalidFile("the text is in a Markdown code fence; remove the lines with ```")
         is_named_json = name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
         if _JSON_ARRAY.match(start) or (not is_named_json and self._is_one_page(start)):
             self.unit = "item"

@@ -20,7 +20,7 @@ class Spellings:
         """Remember some categories of a column, or some labels if `column` is ""."""
         for value in values:
             if isinstance(value, str):
-                key = column, folded(value)
+                key = column, folded(value).rstrip(".")
                 if key in self._seen or len(self._seen) < _MOST_COMPARED:
                     self._seen.setdefault(key, set()).add(value)
 
@@ -32,7 +32,7 @@ class Spellings:
         for column, values in groups[:_MOST_REMARKS]:
             names = " and ".join(map(shown, sorted(values)))
             what = f"values of {shown(column)}" if column else "classes"
-            remarks.append(
-                f"{names} differ only in case, spacing or Unicode form, and are separate {what}"
-            )
+            has_stops = len(set(map(folded, values))) > 1
+            how = "a full stop, case or spacing" if has_stops else "case, spacing or Unicode form"
+            remarks.append(f"{names} differ only in {how}, and are separate {what}")
         return remarks

@@ -171,3 +171,10 @@ def test_a_sparse_row_below_a_blank_one_is_no_footer_if_the_table_goes_on(evalua
 @pytest.mark.parametrize("name", ["ARFF", "LIBSVM", "fastText"])
 def test_a_format_that_is_not_read_is_named(cli, name):
     assert name in cli("evaluate", f"other.{name.lower()}", "--label", "y", code=1).err
+
+
+def test_a_markdown_fence_and_a_labels_full_stop_are_named(cli, evaluate, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("```csv\nx,y\n1,ok\n```\n")
+    assert "Markdown" in cli("evaluate", path, "--label", "y", code=1).err
+    path.write_text("x,y\n1,ok\n2,ok.\n")
+    assert "'ok' and 'ok.' differ only in a full stop" in evaluate(path).err
