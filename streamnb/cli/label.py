@@ -77,7 +77,7 @@ def _raise_if_brought_back(client: Client, id: str) -> None:
 
 def _refuse_event(client: Client, id: str, why: str) -> None:
     """An event's id is easily taken for a prediction's, but no row is kept under it."""
-    from streamnb.client.learning import is_event
+    from streamnb.client.labelling import is_event
 
     if not client.lookup(id) and client.perform(is_event, id):
         raise InvalidRow(f"{shown(id)} is an event's id, and {why}")

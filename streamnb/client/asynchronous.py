@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self
 
 from redis.credentials import CredentialProvider
 
-from streamnb.client import dead_letters, history, learning, managing
+from streamnb.client import dead_letters, history, labelling, learning, managing
 from streamnb.client.conversation import Conversation, Steps, T, Target
 from streamnb.client.driver import Driver
 from streamnb.client.methods import present
@@ -115,9 +115,9 @@ class AsyncClient:
     wait = _method(learning.wait)
     predict = _method(learning.predict)
     predict_many = _method(learning.predict_many)
-    label = _method(learning.label)
-    forget = _method(learning.forget)
-    lookup = _method(learning.lookup)
+    label = _method(labelling.label)
+    forget = _method(labelling.forget)
+    lookup = _method(labelling.lookup)
     status = _method(managing.status)
     snapshot = _method(history.snapshot)
     snapshot_bytes = _method(history.snapshot_bytes)

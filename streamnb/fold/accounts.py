@@ -11,7 +11,7 @@ import msgspec
 
 from streamnb.model.ledger import HalfLifeChanged, Relabelled, Restarted
 from streamnb.model.options import Renames, renamed
-from streamnb.model.values import HALF_LIVES_KEPT
+from streamnb.model.values import HALF_LIVES_KEPT, respelled
 from streamnb.wire.keys import Position
 
 MOST_NOTED = 100_000
@@ -38,8 +38,15 @@ def name_now(given: Labelled, relabels: Relabels, now: Position = _END_OF_TIME) 
     name: str | None = given.name
     for at, renames in relabels:
         if given.at < at < now:
-            name = renamed(name, renames)
+            name = renamed(_as_spelled_in(renames, name), renames)
     return name
+
+
+def _as_spelled_in(renames: Renames, name: str | None) -> str | None:
+    """A label may have come as "TRUE" for the class true."""
+    if name is None or name in renames:
+        return name
+    return next((old for old in renames if respelled(old) == respelled(name)), name)
 
 
 def is_among(positions: list[Position], position: Position) -> bool:
@@ -77,7 +84,7 @@ class Account(msgspec.Struct):
     superseded: Coverage = msgspec.field(default_factory=Coverage)
     """Where a label moved its row from this account to another. Only a merge gives one log two."""
     refused: list[Position] = []
-    """The late labels that the model refused."""
+    """The late labels that the model refused, or that repeated one in another account."""
     stuck: list[Position] = []
     """The late labels whose rows stayed in the model when they were replaced."""
     feature_since: dict[str, Position] = {}

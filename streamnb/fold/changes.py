@@ -87,8 +87,9 @@ def _switch_options(
     They may drop the statistics of only the features named.
     """
     old = draft.model.options
-    learned = draft.model.summary().learned_kinds
-    dropped = options.would_drop(learned, old.text_model)
+    summary = draft.model.summary()
+    learned = summary.learned_kinds
+    dropped = options.would_drop(learned, old.text_model, summary.mixed)
     agreed = Covering(dict.fromkeys(may_drop, True))
     unasked = [name for name in dropped if not agreed.of(name)]
     if unasked:
@@ -97,7 +98,7 @@ def _switch_options(
             " `streamnb model configure` asks before it does that"
         )
     draft.trainer.switch_to(draft.model.reconfigured(options))
-    draft.provenance.follow_all(notes_on_options(old, options, learned), here)
+    draft.provenance.follow_all(notes_on_options(old, options, learned, summary.mixed), here)
     return bool(dropped) or not options.answers_alike(old)
 
 

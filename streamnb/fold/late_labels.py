@@ -47,18 +47,20 @@ def apply(state: FoldState, position: bytes, entry: LateLabel) -> str:
     wrong = [(each, held) for each, held in copies if held.name != new or each is not provenance]
     must_learn = new is not None and len(wrong) == len(copies)
 
-    # A refused label must change nothing, so a class that the model lacks is tried with no weight.
-    if wrong and must_learn and not serving.has_class(model, new):
-        _learn(state, here, entry, weight=0)
+    # A new class may be refused, which must change nothing. Any other label is learned last, so
+    # that no fit sees both counted.
+    is_new_class = must_learn and not serving.has_class(model, new)
+    if is_new_class:
+        _learn(state, here, entry)
     unlearn_error = None
-    for account, held in wrong:  # First, so that no fit sees both labels counted.
+    for account, held in wrong:
         try:
             _unlearn(model, account, held, entry.features)
         except InvalidRow as error:
             account.note_stuck(held.at)
             unlearn_error = error
-    if must_learn:
-        _learn(state, here, entry, weight=1)
+    if must_learn and not is_new_class:
+        _learn(state, here, entry)
     scored = _last_scored(state, history)
     if scored != new:
         _rescore(state, position, entry, scored, new)
@@ -120,36 +122,35 @@ def _last_scored(state: FoldState, history: list[Labelled]) -> str | None:
     return None
 
 
-def _learn_what_fits(model: NaiveBayes, entry: LateLabel, weight: float, late: bool) -> list[str]:
+def _learn_what_fits(model: NaiveBayes, entry: LateLabel, late: bool) -> list[str]:
     """Learn the features that the model can still use, and give the names of the others."""
     with contextlib.suppress(InvalidRow):
-        model.learn_one(entry.features, entry.label, weight, late)
+        model.learn_one(entry.features, entry.label, late=late)
         return serving.left_out(model, entry.features)
     with contextlib.suppress(InvalidRow):
         features, left_out = serving.usable_part(model, entry.features)
-        model.learn_one(features, entry.label, weight, late)
+        model.learn_one(features, entry.label, late=late)
         return left_out
     # Its new features would make the model too large.
     features, left_out = serving.usable_part(model, entry.features, may_add=False)
-    model.learn_one(features, entry.label, weight, late)
+    model.learn_one(features, entry.label, late=late)
     return left_out
 
 
-def _learn(state: FoldState, at: Position, entry: LateLabel, weight: float) -> None:
+def _learn(state: FoldState, at: Position, entry: LateLabel) -> None:
     """Learn the row, and note in the provenance what a correction will need to know."""
     is_weighted = state.model.options.weighted
     late = is_weighted and state.progress.is_long_ago(entry.answer.get("position", START))
     try:
-        left_out = _learn_what_fits(state.model, entry, weight, late)
+        left_out = _learn_what_fits(state.model, entry, late)
     except InvalidRow:
         state.provenance.refuse(at)
         raise
-    if weight:
-        state.trainer.note_left_out(left_out)
-        state.provenance.learned_rows.offer(state.model, entry.features)
-        half_life = state.model.options.half_life
-        if half_life:
-            state.provenance.note_tick(at, state.model.clock, half_life)
+    state.trainer.note_left_out(left_out)
+    state.provenance.learned_rows.offer(state.model, entry.features)
+    half_life = state.model.options.half_life
+    if half_life:
+        state.provenance.note_tick(at, state.model.clock, half_life)
 
 
 def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from streamnb.fold.ids import IdWindow, key_of
 from streamnb.metrics.scorecard import Given, Metrics
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.results import Scored
 from streamnb.model.values import Row
@@ -62,7 +63,9 @@ class Trainer:
     def learn_many(self, sources: Sequence[Any], X: Any, y: Any, w: Any = None) -> None:
         """Score and learn a batch at once. It has one source for each row."""
         self.catch_up()
-        self._record(sources, self.model.score_then_learn(X, y, w))
+        with serving.noting_left_out(self.model) as left_out:
+            self._record(sources, self.model.score_then_learn(X, y, w))
+        self.note_left_out(left_out)
 
     def _record(self, sources: Sequence[Any], scored: list[Scored]) -> None:
         self.drifts += [sources[row] for row in self.metrics.record(scored)]

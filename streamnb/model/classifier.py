@@ -533,7 +533,7 @@ class NaiveBayes(base.Classifier):
         Parameters
         ----------
         options
-            The copy lacks the features that `options.would_drop` names.
+            The copy lacks what does not fit them, in the features that `options.would_drop` names.
 
         Raises
         ------
@@ -542,7 +542,8 @@ class NaiveBayes(base.Classifier):
         """
         with self._lock:
             model = self.__new__(type(self))._open(reconfigured(self._engine, options))
-            notes = notes_on_options(self.options, options, self._engine.schema.learned_kinds())
+            schema = self._engine.schema
+            notes = notes_on_options(self.options, options, schema.learned_kinds(), schema.mixed())
             model._ledger = self._ledger.noting(*notes)
             return model
 

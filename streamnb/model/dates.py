@@ -34,7 +34,7 @@ def _match(value: Any) -> re.Match[str] | None:
 
 
 def orders_of(value: Any) -> set[DateOrder]:
-    """The orders in which a date like 01/02/2026 can be read. None, if it does not matter."""
+    """The orders in which a date like 01/02/2026 can be read. Empty if it does not matter."""
     written = _match(value)
     numeric = _NUMERIC.fullmatch(written["date"]) if written else None
     if not numeric:

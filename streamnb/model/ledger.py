@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamnb.errors import InvalidSnapshot
-from streamnb.model.options import Options, Renames
+from streamnb.model.options import Mixed, Options, Renames
 from streamnb.model.values import Kind
 from streamnb.native.arrays import Array
 
@@ -49,7 +49,9 @@ class Merged(msgspec.Struct, tag=True):
 Note = Relabelled | Restarted | HalfLifeChanged | Merged
 
 
-def notes_on_options(old: Options, new: Options, learned: dict[str, Kind]) -> list[Note]:
+def notes_on_options(
+    old: Options, new: Options, learned: dict[str, Kind], mixed: Mixed
+) -> list[Note]:
     """What a change of settings does to the rows of a model with these features."""
     no_longer_ignored = [
         name
@@ -60,7 +62,10 @@ def notes_on_options(old: Options, new: Options, learned: dict[str, Kind]) -> li
     ]
     dropped = new.would_drop(learned, old.text_model)
     # What is ignored from now on is noted once that ends, under the one name that covers it all.
-    restarted = [name for name in dropped if new.declared_kind(name) != "ignore"]
+    # A mixed feature that is declared as one of its kinds keeps the values of that kind.
+    restarted = [
+        name for name in dropped if new.declared_kind(name) not in ("ignore", *mixed.get(name, ()))
+    ]
     restarted += no_longer_ignored
     notes: list[Note] = [Restarted(restarted)] if restarted else []
     return notes + _notes_on_half_life(old, new)

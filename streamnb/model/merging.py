@@ -26,7 +26,8 @@ def merged(engine: Engine, other: Engine) -> Engine:
     _follow_texts_of(engine, other)
     ours, arrays = engine.copied()
     theirs = other.schema
-    clashes = ours.options.would_drop(theirs.learned_kinds(), theirs.options.text_model)
+    text_model = theirs.options.text_model
+    clashes = ours.options.would_drop(theirs.learned_kinds(), text_model, theirs.mixed())
     mixed = ours.mixed().keys() | theirs.mixed().keys()
     for name, feature in theirs.features.items():
         kind = ours.features.get(name, feature).kind

@@ -1,7 +1,7 @@
 """A model's settings and their rules."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -17,6 +17,9 @@ BAG = "words"
 DefaultKind = Literal[Kind, "counts"]
 TextModel = Literal["multinomial", "bernoulli", "complement"]
 Name = Annotated[str, BeforeValidator(lambda value: name_of(value, "a name"))]
+
+Mixed = Mapping[str, Collection[Kind]]
+"""The kinds of each feature that has had values of several."""
 
 Renames = dict[str, Label | None]
 """Classes, by their text, with their new labels. None retires one."""
@@ -191,8 +194,10 @@ class Options(Settings):
         }
         return self.checked(self.model_dump() | changes)
 
-    def would_drop(self, kinds: Mapping[str, Kind], text_model: TextModel) -> list[str]:
-        """Of a model with these kinds and text model, the features that cannot carry over."""
+    def would_drop(
+        self, kinds: Mapping[str, Kind], text_model: TextModel, mixed: Mixed | None = None
+    ) -> list[str]:
+        """Of a model with these kinds and text model, the features that cannot carry over whole."""
         counts_words_differently = (text_model == "bernoulli") != (self.text_model == "bernoulli")
         declarations = self.declarations
         dropped = []
@@ -205,7 +210,8 @@ class Options(Settings):
             if is_below_a_feature and wanted != "ignore":
                 wanted = self.features.get(name, kind)
             changes_kind = wanted != kind
-            needs_other_counts = kind == "text" and counts_words_differently
+            has_text = kind == "text" or "text" in (mixed or {}).get(name, ())
+            needs_other_counts = has_text and counts_words_differently
             if changes_kind or needs_other_counts:
                 dropped.append(name)
         return dropped

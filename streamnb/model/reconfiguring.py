@@ -13,7 +13,7 @@ from streamnb.model.weighted import changes
 
 
 def reconfigured(engine: Engine, options: Options) -> Engine:
-    """A copy without the features that `Options.would_drop` names."""
+    """A copy without what does not fit, in the features that `Options.would_drop` names."""
     if options.half_life != engine.schema.options.half_life:
         engine = at_unit_scale(engine)
     old, arrays = engine.copied()

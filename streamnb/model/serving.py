@@ -1,5 +1,7 @@
 """What a worker needs of a model, and its users do not."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from streamnb.model.classifier import NaiveBayes
@@ -29,6 +31,17 @@ def left_out(model: NaiveBayes, x: Row) -> list[str]:
     """The names of the row's values that cannot be used, such as a list of fractions."""
     with model._lock:
         return model._engine.left_out(x)
+
+
+@contextlib.contextmanager
+def noting_left_out(model: NaiveBayes) -> Iterator[list[str]]:
+    """Gives a list, which gets a name for each unusable value of the batch learned meanwhile."""
+    encoder = model._engine.encoder
+    encoder.left_out = []
+    try:
+        yield encoder.left_out
+    finally:
+        encoder.left_out = None
 
 
 def has_class(model: NaiveBayes, name: Any) -> bool:

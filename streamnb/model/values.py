@@ -44,7 +44,9 @@ RECENT_ROWS = 300
 HALF_LIVES_KEPT = 16
 """What weighs less than an average row of this age is dropped."""
 
-_ANY_DAY = "any day"  # The kernels take a row's last field for the last that the model has.
+# A time of day's weekday. The kernels count a field only once a row has filled it, so without this
+# a new time feature could have one field in the arrays and two in the schema.
+_ANY_DAY = "any day"
 _BOOLEANS = "false", "true"
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _COMPACT_TIME = re.compile(r"\d{8}T\d{4}")

@@ -57,7 +57,7 @@ class Admission:
                 self._undecided.add(name)  # Until its stream is gone.
                 demand = Demand.NOTHING
             has_place = demand is not Demand.NOTHING and self._make_room(demand)
-        except (RedisUnavailable, RedisRefused):  # A replica would say why, and so gets the chance.
+        except (RedisUnavailable, RedisRefused):  # Even for a mistyped name, a replica says why.
             self._undecided.add(name)
             demand = Demand.BLANK_MODEL
             has_place = self._has_room()

@@ -42,7 +42,7 @@ class Host:
         self.models_with_predictions: set[str] = set()
         """The models that have remembered predictions in Redis."""
         self.may_leave_idle_models = False
-        """True while Redis tells of new entries and one heartbeat speaks for all the models."""
+        """True while the worker is on the roster, where one heartbeat speaks for all its models."""
         self.clock_offset = 0.0
         """Redis's clock less ours, in seconds, as the roster last showed it."""
         self._memories: dict[Node, tuple[float, Memory]] = {}

@@ -167,7 +167,11 @@ class Recovery:
                 raise InvalidSnapshot(
                     f"{error}. Start with --accept-loss, then `streamnb snapshot restore` a copy"
                 ) from None
-            self.log.error("%s; starting empty, as --accept-loss allows", error)
+            going_on = "going on from this worker's copy" if former else "starting empty"
+            self.log.error("%s; %s, as --accept-loss allows", error, going_on)
+            if former:
+                self._fork(former, facts)
+                return
         state = self.reader.state
         if not state or state is former:
             return

@@ -195,3 +195,39 @@ def test_dead_letters_can_be_deleted(client, cli):
     assert "--all" in cli("dead", "delete", code=1).err
     cli("dead", "delete", "--all", "--yes")
     assert client.status()["dead_letters"] == 0
+
+
+def test_a_label_in_another_spelling_follows_its_class(client):
+    client.learn(X, True)
+    labelled(client, "t", "TRUE")
+    client.relabel({True: "fraud"})
+    client.label("t", "legit")
+    assert counts(client) == {"fraud": 1, "legit": 1}
+
+
+def test_a_correction_to_a_class_that_has_no_room_changes_nothing(client):
+    row = {f"n{i}": 1.5 for i in range(20)}
+    client.predict(row, id="t")
+    client.wait(client.label("t", "a"))
+    client.configure({"limits": {"model_bytes": client.status()["model_bytes"] + 100}})
+    client.label("t", "b")
+    assert (counts(client), client.status()["rejected"]) == ({"a": 1}, 1)
+
+
+def test_a_number_can_be_forgotten_after_its_mixed_feature_was_declared(client):
+    client.learn({"x": "n/a"}, "a")
+    labelled(client, "t", "a")
+    client.configure({"features": {"x": "continuous"}}, drop=["x"])
+    client.forget("t")
+    assert client.snapshot().describe().moments("x") == {}
+
+
+def test_a_mixed_features_words_are_not_dropped_unasked(client):
+    client.learn_many([X, {"x": "I was charged twice"}], ["a", "a"])
+    with pytest.raises(InvalidConfig, match="would drop"):
+        client.configure({"text_model": "bernoulli"})
+
+
+def test_what_is_left_out_of_a_frame_is_counted(client):
+    client.learn_many(pd.DataFrame({"x": 1.5, "day": ["01/02/2026"] * 3}), ["a"] * 3)
+    assert client.status()["left_out"] == {"day": 3}

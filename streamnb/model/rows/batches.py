@@ -100,6 +100,8 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
         with contextlib.suppress(*DOUBTS):
             return _from_table(encoder, batch, labels, weights)
         encoder.cut_to(extent)
+        if encoder.left_out:  # Of the first row, which the table has tried.
+            encoder.left_out.clear()
         amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
         columns = itertools.repeat(encoder), frames.rows_of(batch), frames.as_list(labels), amounts
         return from_records(list(itertools.chain.from_iterable(_numbered(row_to_learn, *columns))))

@@ -13,16 +13,8 @@ from typing import Any
 from streamnb.errors import InvalidRow
 from streamnb.model import dates, forms
 from streamnb.model.feature_kinds import FEATURE_KINDS
-from streamnb.model.kernels.packer import (
-    IGNORED,
-    Lookups,
-    Node,
-    Packer,
-    code_of,
-    code_of_fractions,
-    decline,
-    packers,
-)
+from streamnb.model.kernels.lookups import IGNORED, Lookups, Node, code_of, code_of_fractions
+from streamnb.model.kernels.packer import Packer, decline, packers
 from streamnb.model.rows.records import packed
 from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged, why_unusable
 from streamnb.model.rows.wrappers import WRAPPING_KEYS
@@ -67,6 +59,8 @@ class RowEncoder:
         """Set by a row with an object that would be a map, had rows that wait made it text."""
         self.coded: Collection[str] = ()
         """While a frame is learned, its columns that are categories whatever their values."""
+        self.left_out: list[str] | None = None
+        """Whoever wants a name for each value of a batch that was left out puts a list here."""
 
     def encode(self, row: Row, label: int, weight: float, skipped: Skipped) -> bytes:
         """The compiled packer takes a row whose keys and spellings have passed the rules before."""
@@ -89,7 +83,10 @@ class RowEncoder:
             # An object under such a name may now be a map, and a list may count.
             if len(schema.fields) > known or self._lookups.left_out:
                 self.forget_keys()
-            record = self.encode(row, label, weight, [])
+            skipped = []
+            record = self.encode(row, label, weight, skipped)
+        if skipped and self.left_out is not None:
+            self.left_out += sorted(name for name, *_ in skipped)
         return record
 
     def leaves(self, row: Row) -> Leaves:
@@ -270,6 +267,7 @@ class RowEncoder:
             return IGNORED if self.schema.kind_to_shape(name) == "ignore" else None
         is_first_a_category = family_of(first.kind) == "categorical"
         if is_first_a_category and latest and latest.kind == "continuous":
+            # Only the numbers that leave the category, but for large ones, which may be times.
             numbers = first.leaving & forms.NUMBERS & ~forms.LARGE
             return code_of("continuous", latest.place, forms.ALL & ~numbers)
         if first.kind in _PACKED_KINDS:

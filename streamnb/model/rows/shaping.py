@@ -71,6 +71,8 @@ class _Listed(list[Any]):
 class Leaves:
     """A row's values, each a scalar, a list of them, a text's map of tokens, or `Unusable`.
 
+    An object or a list that is ignored stays whole.
+
     >>> row = {"user": {"age": 7}, "cart": [{"sku": "a", "price": 2}, {"sku": "b", "price": 5}]}
     >>> Leaves(row, {}.get, set().__contains__).as_row()
     {'user.age': 7, 'cart.sku': ['a', 'b'], 'cart.price': 3.5}
@@ -193,7 +195,7 @@ def _mean(numbers: list[float]) -> float | None:
 
 
 def why_unusable(value: Any, kind: str | None) -> str | None:
-    """Why a leaf is left out of a feature of that kind, or of a new one. None if it is not."""
+    """Why a leaf is left out of a feature of that declared kind, or of none. None if it is not."""
     if type(value) is not list:
         return value.reason if type(value) is Unusable else None
     if kind in FEATURE_KINDS and not FEATURE_KINDS[kind].takes_lists:

@@ -1,5 +1,9 @@
 """One fit of the weights, from the sample and the counts alone.
 
+Some rows, the *checks*, are first held back. They give the *gains*, which scale down what the fit
+has learned by heart. A *visit* is one row's use of one input, and *cooling* is the share of the fit
+over which the steps shrink to nothing.
+
 Only numpy's exactly rounded operations are used, so that every processor gives the same bits.
 The constants were chosen on the data sets that docs/performance.md names for that.
 """
