@@ -90,13 +90,14 @@ def _feature_rows(
 ) -> Iterator[list[object]]:
     yield ["feature", "kind", "statistics"]
     distinct = description.distinct()
+    mixed = model.summary().mixed
     for name, kind in model.kinds.items():
         about = ""
         if kind == "continuous" and name in description.schema.features:
             about = _means(description.moments(name), commonest_first)
         elif name in distinct:
             about = f"{distinct[name]:,} distinct"
-        yield [name, kind, about]
+        yield [name, " and ".join(mixed.get(name, [kind])), about]
 
 
 def _means(moments: "Mapping[Label, Moments]", commonest_first: list[Label]) -> str:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamnb.model.ledger import HalfLifeChanged, Relabelled, Restarted
+from streamnb.model.dates import DateOrder
+from streamnb.model.ledger import Change, DateOrderChanged, HalfLifeChanged, Relabelled, Restarted
 from streamnb.model.options import Renames, renamed
 from streamnb.model.values import HALF_LIVES_KEPT, respelled
 from streamnb.wire.keys import Position
@@ -99,8 +100,10 @@ class Account(msgspec.Struct):
     weights_since: Position = (0, 0)
     """What is left of rows before this cannot be told, because the half-life changed."""
     relabels: Relabels = []
+    former_date_orders: list[tuple[Position, DateOrder | None]] = []
+    """Where the date order changed, and what it was until then. Oldest first."""
 
-    def follow(self, note: Relabelled | Restarted | HalfLifeChanged, here: Position | None) -> None:
+    def follow(self, note: Change, here: Position | None) -> None:
         """Note a change at a position, or with None one that came after all that was counted."""
         if here is None:
             milliseconds, sequence = max(self.counted.edges, default=(0, 0))
@@ -110,6 +113,8 @@ class Account(msgspec.Struct):
                 self.relabels.append((here, renames))
             case Restarted(features):
                 self.feature_since.update(dict.fromkeys(features, here))
+            case DateOrderChanged(former):
+                self.former_date_orders.append((here, former))
             case HalfLifeChanged(had_one):
                 self.ticks.clear()
                 self.fading_since = here

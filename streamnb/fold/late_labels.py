@@ -164,6 +164,10 @@ def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict
         if tick is None:
             return None  # It has faded.
         age = model.clock - tick
+    later_changes = [former for until, former in account.former_date_orders if at < until]
+    if later_changes:
+        flat = {name: value for name, value, _ in serving.leaves(model, features)}
+        features = serving.with_dates_read(model, flat, later_changes[0])
     since = account.feature_since
     no_feature_restarted = max(since.values(), default=at) <= at
     if no_feature_restarted:

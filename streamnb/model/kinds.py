@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
 from streamnb.model import dates, forms
-from streamnb.model.numerals import read_number
+from streamnb.model.numerals import PLACEHOLDERS, read_number
 from streamnb.model.values import Kind, as_scalar, form_of, number_of, time_of, time_parts
 from streamnb.model.words import is_sentence
 
@@ -16,7 +16,7 @@ _WORDS_OF_NAME = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|[^\W_]+|#")
 _OWNERS = "user|customer|cust|client|account|order|merchant|shop|store|card|item|product|session"
 _ID_NAME = re.compile(
     rf"(.* )?((u|uu|gu|{_OWNERS}|device|ticket|transaction|txn|member|employee|invoice|row)?ids?"
-    r"|code|ref|reference|sku|mcc|bin|iin|last4|iban|phone|zip|zipcode|postcode|plz)"
+    r"|code|ref|reference|sku|mcc|bin|iin|last4|iban|phone|zip|zipcode|postal|postcode|plz)"
     r"|(id|ref) .*|.+ (no|nr|number|key|#)|.*(编号|编码|序号)"
 )
 _ROW_NUMBER_NAME = re.compile(r"index|row|no|nr|#|unnamed 0|key")
@@ -216,8 +216,12 @@ def leaving_forms(name: str, kind: Kind, first_value: Any) -> int:
     words = spaced_name(name)
     if kind == "continuous" and _TIME_NAME.fullmatch(words):  # A first 0 may have meant "never".
         return forms.LARGE & ~form_of(first_value)
+    if kind == "time":
+        return forms.SMALL
     if kind not in ("categorical", "text"):
         return 0
+    if type(first_value) is list and len(first_value) == 1:
+        first_value = first_value[0]
     form = form_of(first_value)
     leaving = forms.FRACTION | forms.TIME
     is_code = form & forms.NUMBERS or _CODE.fullmatch(str(first_value)) or _ID_NAME.fullmatch(words)
@@ -225,10 +229,16 @@ def leaving_forms(name: str, kind: Kind, first_value: Any) -> int:
         leaving |= forms.WHOLE | forms.LARGE
         if _QUANTITY_NAME.search(words):
             leaving |= forms.DIGITS
+        is_named_otherwise = _QUANTITY_NAME.search(words) or _TIME_NAME.fullmatch(words)
+        if is_named_otherwise or str(first_value).lower() in PLACEHOLDERS:
+            leaving |= forms.WRITTEN
     return leaving & ~form
 
 
 def kind_of_leaving(name: str, value: Any) -> Kind:
     """The kind that counts a value of a leaving form."""
-    is_a_time = form_of(value) in (forms.TIME, forms.LARGE) and kind_of(name, value) == "time"
+    form = form_of(value)
+    if form & forms.WRITTEN:
+        return kind_of(name, value)
+    is_a_time = form in (forms.TIME, forms.LARGE) and kind_of(name, value) == "time"
     return "time" if is_a_time else "continuous"

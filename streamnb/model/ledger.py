@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from streamnb.errors import InvalidSnapshot
+from streamnb.model.dates import DateOrder
 from streamnb.model.options import Mixed, Options, Renames
 from streamnb.model.values import Kind
 from streamnb.native.arrays import Array
@@ -37,6 +38,12 @@ class HalfLifeChanged(msgspec.Struct, tag=True):
     had_one: bool
 
 
+class DateOrderChanged(msgspec.Struct, tag=True):
+    """A date like 01/02/2026 is read otherwise than in the earlier rows."""
+
+    former: DateOrder | None
+
+
 class Merged(msgspec.Struct, tag=True):
     """Another model was added, which had this provenance and then these notes."""
 
@@ -46,7 +53,8 @@ class Merged(msgspec.Struct, tag=True):
     """How far this model's clock was ahead of the other's."""
 
 
-Note = Relabelled | Restarted | HalfLifeChanged | Merged
+Change = Relabelled | Restarted | HalfLifeChanged | DateOrderChanged
+Note = Change | Merged
 
 
 def notes_on_options(
@@ -68,11 +76,15 @@ def notes_on_options(
     ]
     restarted += no_longer_ignored
     notes: list[Note] = [Restarted(restarted)] if restarted else []
-    return notes + _notes_on_half_life(old, new)
+    return notes + _notes_on_half_life(old, new) + _notes_on_date_order(old, new)
 
 
 def _notes_on_half_life(old: Options, new: Options) -> list[Note]:
     return [] if new.half_life == old.half_life else [HalfLifeChanged(bool(old.half_life))]
+
+
+def _notes_on_date_order(old: Options, new: Options) -> list[Note]:
+    return [] if new.date_order == old.date_order else [DateOrderChanged(old.date_order)]
 
 
 class _Stored(msgspec.Struct):
@@ -114,7 +126,8 @@ class Ledger:
         our_clock, their_clock = clocks
         restart = _notes_on_half_life(their_options, our_options)
         lead = our_clock if restart else our_clock - their_clock
-        note = Merged(other.provenance, [*other.notes, *restart], lead)
+        reordered = _notes_on_date_order(their_options, our_options)
+        note = Merged(other.provenance, [*other.notes, *restart, *reordered], lead)
         ids = _interleaved(self.event_ids, other.event_ids)
         return dataclasses.replace(self, event_ids=ids, notes=(*self.notes, note))
 

@@ -34,7 +34,10 @@ def merged(engine: Engine, other: Engine) -> Engine:
         if kind != feature.kind and name not in mixed:
             clashes.append(name)
     if clashes:
-        raise InvalidConfig(f"the models count feature {shown(clashes[0])} in different ways")
+        raise InvalidConfig(
+            f"the models count feature {shown(clashes[0])} in different ways;"
+            " declare its kind before they learn"
+        )
     multiply_weights(other.statistics.direct.address, Counters.of(arrays).scale)
     added = other.statistics.arrays()
     schema = joined(ours.options, [ours, theirs])

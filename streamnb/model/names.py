@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+_ANY = "[^.]*"
+
 
 def lineage(name: str) -> Iterator[str]:
     """The name, and then the objects that it lies in, innermost first."""
@@ -16,8 +18,26 @@ def lineage(name: str) -> Iterator[str]:
         name = name.rpartition(".")[0]
 
 
+def _key_pattern(key: str) -> str:
+    """A `*` inside a key is itself, as in a product named `a*b`."""
+    start = _ANY if key.startswith("*") else ""
+    end = _ANY if key.endswith("*") and key.strip("*") else ""
+    return start + re.escape(key.strip("*")) + end
+
+
+def _pattern(name: str) -> re.Pattern[str]:
+    first, *others = name.split(".")
+    parts = [_key_pattern(first)]
+    for place, key in enumerate(others, 1):
+        may_be_a_list = key == "*" and place < len(others)  # Whose items have no keys.
+        parts.append(rf"(?:\.{_ANY})?" if may_be_a_list else rf"\.{_key_pattern(key)}")
+    return re.compile("".join(parts))
+
+
 class Covering(Generic[T]):
-    """Something said of features, objects and patterns. A `*` between dots stands for any key.
+    """Something said of features, objects and patterns.
+
+    A `*` stands for any key, for any start or end of one, or for a list's items.
 
     >>> Covering({"items.*.sku": 1, "items": 2}).of("items.a7.sku.code")
     [1, 2]
@@ -28,12 +48,7 @@ class Covering(Generic[T]):
 
     @functools.cached_property
     def _patterns(self) -> list[tuple[re.Pattern[str], T]]:
-        patterns = []
-        for name, value in self.said.items():
-            if "*" in name and "." in name:
-                keys = ("[^.]*" if key == "*" else re.escape(key) for key in name.split("."))
-                patterns.append((re.compile(r"\.".join(keys)), value))
-        return patterns
+        return [(_pattern(name), value) for name, value in self.said.items() if "*" in name]
 
     def of(self, name: str) -> list[T]:
         """All that covers a feature, the closest first."""
@@ -52,7 +67,8 @@ class Covering(Generic[T]):
         for each in self.said:
             theirs = each.split(".")
             pairs = zip(theirs, keys, strict=False)
-            if len(theirs) > len(keys) and all(their in (key, "*") for their, key in pairs):
+            matches = (re.fullmatch(_key_pattern(their), key) for their, key in pairs)
+            if len(theirs) > len(keys) and all(matches):
                 return True
         return False
 

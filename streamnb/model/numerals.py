@@ -9,6 +9,9 @@ _USUAL_WORDS = frozenset({"na", "n/a", "n.a.", "nan", "null", "-", "--"})
 MISSING = _USUAL_WORDS | {"none", "–", "—", ".", "?"}
 """Among numbers and times, in any letter case. As categories these are values: NA is Namibia."""
 
+PLACEHOLDERS = MISSING | {"never", "unknown", "pending", "tbd"}
+"""As a feature's first value, in any letter case, these say nothing of the values to come."""
+
 MISSING_LABELS = _USUAL_WORDS | {"#n/a"}
 """In any letter case. A file with such a label is refused until the user says what it means."""
 

@@ -166,10 +166,24 @@ class Schema:
         """Every feature that was met."""
         return {name: each.kind for name, each in self.features.items()}
 
+    def is_leaving(self, name: str, value: Any) -> bool:
+        """Whether a feature's first member leaves that value to another."""
+        feature = self.features.get(name)
+        return bool(feature and feature.leaving and form_of(value) & feature.leaving)
+
+    def reads_dates(self, name: str) -> bool:
+        """Whether a written date under that name is a time, and not a category."""
+        feature = self.features.get(name)
+        if feature and feature.leaving & forms.WRITTEN:
+            return True
+        kind = feature.kind if feature else self.options.declared_kind(name)
+        return kind not in ("categorical", "text")
+
     def kind_of_misfit(self, name: str, value: Any) -> Kind:
         """The kind that counts a value which its feature's first member does not."""
-        is_leaving = form_of(value) & self.features[name].leaving
-        return kind_of_leaving(name, value) if is_leaving else kind_of(name, value)
+        return (
+            kind_of_leaving(name, value) if self.is_leaving(name, value) else kind_of(name, value)
+        )
 
     def add_features(self, first_values: Iterable[tuple[str, Any]], coded: Collection[str]) -> None:
         """Add the members that one row brings, in an order that its keys do not affect.

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from streamnb.model import dates
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.ledger import Ledger
 from streamnb.model.values import Kind, Row
@@ -25,6 +26,17 @@ def usable_part(
     """
     with model._lock:
         return model._engine.usable_part(x, may_add)
+
+
+def with_dates_read(model: NaiveBayes, flat: Row, order: dates.DateOrder | None) -> dict[Any, Any]:
+    """A flat row whose unclear dates are settled by that order, or missing without one."""
+    row = dict(flat)
+    with model._lock:
+        schema = model._engine.learned_schema()
+        for name, value in flat.items():
+            if dates.is_unclear(value) and schema.reads_dates(name):
+                row[name] = dates.as_iso(value, order)
+    return row
 
 
 def left_out(model: NaiveBayes, x: Row) -> list[str]:

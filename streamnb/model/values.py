@@ -205,7 +205,10 @@ def form_of(value: Any) -> int:
         return forms.OTHER
     utf8 = value.encode(errors="replace")
     _, weekday = times.parts_of_text(utf8)
-    return forms.form_of_text(utf8) if weekday == times.NONE else forms.TIME
+    form = forms.form_of_text(utf8) if weekday == times.NONE else forms.TIME
+    if form == forms.OTHER and forms.has_digit(utf8):
+        form = forms.WRITTEN
+    return form | (forms.form_of_number(_as_float(value) or 0.0) & forms.SMALL)
 
 
 def _as_iso(value: Any) -> str | None:

@@ -24,7 +24,7 @@ SCALARS = st.sampled_from(
         *(None, True, False, 0, 7, -3, 12.5, 20270104, 1772445600000, 10**30),
         *("", "0", "7", "007", "17.4", "12.0", "17.4.1", "$49.99", "1,234", "n/a", "inf", "1e999"),
         *("C08", "2027-01-04", "2027-01-04T09:00", "0000-00-00", "01/02/2026", "T01:00"),
-        *("13/Jan/26 1:05 PM", "I was charged twice this month"),
+        *("never", "€3.50", "13/Jan/26 1:05 PM", "I was charged twice this month"),
     ]
 )
 KEYS = st.sampled_from(["amount", "ts", "v", "id", "value", "N", "$date"])
@@ -105,12 +105,73 @@ def test_an_id_stops_taking_values_and_many_customers_do_not():
     y = ["a", "b"] * (rows // 2)
     model = NaiveBayes()
     model.learn_many(X, y)
-    assert model.describe().distinct() == {"charge": 10_000, "customer": X["customer"].nunique()}
-    assert model.summary().overflow == {"charge": 50_000}
+    assert model.describe().distinct() == {"charge": 10_200, "customer": X["customer"].nunique()}
+    assert model.summary().overflow == {"charge": 49_800}
     assert_same_bits(learned(zip(X.to_dict("records"), y, strict=True)), model)
     declared = NaiveBayes({"charge": "categorical"})
     declared.learn_many(X, y)
     assert declared.describe().distinct()["charge"] == rows
+
+
+def test_a_value_that_recurs_gets_in_after_a_backfill_of_ids():
+    model = NaiveBayes()
+    model.learn_many([{"merchant_id": f"m{i}"} for i in range(30_000)], ["a"] * 30_000)
+    model.learn_many([{"merchant_id": "new"}] * 500, ["b"] * 500)
+    assert model.describe().counts("merchant_id")["new"]["b"] >= 250
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize(
+    ("first", "low", "high"),
+    [
+        ({"v": "n/a"}, {"v": "$1,%03d.29"}, {"v": "$9,%03d.29"}),
+        ({"total": "open"}, {"total": "€1.%03d5"}, {"total": "€9.%03d5"}),
+        ({"v": "n/a"}, {"v": "22/Jan/27 7:21:00.%03d AM"}, {"v": "22/Jan/27 7:21:00.%03d PM"}),
+        (
+            {"v": [{"at": "never"}]},
+            {"v": [{"at": "2027-01-04T01:00:00.%03d"}]},
+            {"v": [{"at": "2027-01-04T09:00:00.%03d"}]},
+        ),
+        (
+            {"v": [{"price": "n/a"}]},
+            {"v": [{"price": 1.5}, {"price": "n/a"}]},
+            {"v": [{"price": 9.5}]},
+        ),
+        ({"v": "2027-01-04"}, {"v": 5}, {"v": 32.1}),
+    ],
+)
+def test_an_odd_first_value_hides_nothing_that_follows(first, low, high, as_frame):
+    learned(mixed_rows(101))
+    texts = [json.dumps(x).replace("%03d", f"{i:03}") for i in range(100) for x in (low, high)]
+    rows = [(json.loads(text), "ab"[i % 2]) for i, text in enumerate(texts)]
+    model = learned([(first, "a")])
+    for x, y in rows[:100]:
+        if as_frame:
+            model.learn_many(pd.DataFrame([x]), [y])
+        else:
+            model.learn_one(x, y)
+    assert all(model.predict_proba_one(x)[y] > 0.9 for x, y in rows[100:])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left"),
+    [
+        ("items.*.sku", {"user_id", "axb"}),
+        ("*_id", {"items.sku", "axb"}),
+        ("it*", {"user_id", "axb"}),
+        ("a*b", {"items.sku", "user_id", "axb"}),
+    ],
+)
+def test_a_pattern_reaches_into_lists_and_parts_of_keys(pattern, left):
+    row = {"items": [{"sku": "a"}], "user_id": 3, "axb": 1.5}
+    assert (
+        learned([(row, "a")], features={pattern: "ignore"}).summary().learned_kinds.keys() == left
+    )
+
+
+def test_pairs_are_found_among_the_nulls_that_a_frame_adds():
+    row = {"at": [{"name": "a", "key": None, "value": "x"}]}
+    assert learned([(row, "a")]).kinds == {"at.a": "categorical"}
 
 
 def test_one_feature_leaves_room_for_the_others():

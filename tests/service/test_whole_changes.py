@@ -231,3 +231,14 @@ def test_a_mixed_features_words_are_not_dropped_unasked(client):
 def test_what_is_left_out_of_a_frame_is_counted(client):
     client.learn_many(pd.DataFrame({"x": 1.5, "day": ["01/02/2026"] * 3}), ["a"] * 3)
     assert client.status()["left_out"] == {"day": 3}
+
+
+@pytest.mark.parametrize("former", [None, "mdy"])
+def test_a_date_is_forgotten_as_it_was_read(client, former):
+    client.configure({"date_order": former})
+    client.learn({"day": "2026-02-01"}, "a")
+    client.predict({"day": "01/02/2026"}, id="t")
+    client.wait(client.label("t", "a"))
+    client.configure({"date_order": "dmy"})
+    client.forget("t")
+    assert client.snapshot().describe().counts("day.weekday") == {"Sunday": {"a": 1}}

@@ -18,6 +18,7 @@ parts_of_text = inlined(times.parts_of_text)
 parts_of_unix_time = inlined(times.parts_of_unix_time)
 form_of_number = inlined(forms.form_of_number)
 _form_of_text = inlined(forms.form_of_text)
+_has_digit = kernel(forms.has_digit)
 _is_sentence = kernel(words.is_sentence)
 
 
@@ -25,16 +26,20 @@ _NINE = ord("9")
 
 
 @kernel
-def form_of_string(utf8: Any) -> int:
-    """`values.form_of` for a string."""
+def _form_of_string(utf8: Any) -> int:
+    """`values.form_of` for a string, but for `WRITTEN` and `SMALL`."""
     _, weekday = parts_of_text(utf8)
     return _form_of_text(utf8) if weekday == times.NONE else forms.TIME
 
 
 @inlined
-def may_have_a_form(utf8: Array) -> bool:
-    """False for most categories, which start with a letter."""
-    return bool(len(utf8) and utf8[0] <= _NINE)
+def has_form(utf8: Any, wanted: int) -> bool:
+    """Whether a string has one of these forms."""
+    starts_like_a_number = len(utf8) and utf8[0] <= _NINE  # Most categories do not.
+    form = _form_of_string(utf8) if starts_like_a_number else forms.OTHER
+    if form == forms.OTHER and wanted & forms.WRITTEN and _has_digit(utf8):
+        return True
+    return bool(form & wanted)
 
 
 @entry
@@ -42,7 +47,7 @@ def any_has_form(text: Array, offsets: Array, wanted: int) -> bool:
     """Whether any of a column's strings has one of these forms, which do not include OTHER."""
     for i in range(len(offsets) - 1):
         utf8 = part(text, offsets[i], offsets[i + 1])
-        if may_have_a_form(utf8) and form_of_string(utf8) & wanted:
+        if has_form(utf8, wanted):
             return True
     return False
 

@@ -7,13 +7,7 @@ stands for none.
 import numpy as np
 
 from streamnb.model import forms, times
-from streamnb.model.kernels.bulk import (
-    form_of_number,
-    form_of_string,
-    may_have_a_form,
-    parts_of_text,
-    parts_of_unix_time,
-)
+from streamnb.model.kernels.bulk import form_of_number, has_form, parts_of_text, parts_of_unix_time
 from streamnb.model.kernels.lookups import (
     BELOW,
     BOOLEAN_TYPES,
@@ -211,8 +205,7 @@ def _has_doubted_form(lookups: int, item: Record, value: int, doubted_forms: int
 @inlined
 def _is_doubted_string(item: Record, doubted_forms: int) -> bool:
     utf8 = array_at(item.utf8, item.length, np.uint8)
-    form = form_of_string(utf8) if may_have_a_form(utf8) else forms.OTHER
-    return bool(form & doubted_forms)
+    return bool(has_form(utf8, doubted_forms))
 
 
 @inlined
@@ -234,7 +227,7 @@ def _add_value(lookups: int, items: Array, used: int, code: int, value: int, fra
     is_averaged = kind == CONTINUOUS and in_listed_object and not doubted_forms
     if kind == NO_CODE or (in_list and kind != CATEGORICAL and not is_averaged):
         return NEEDS_RULES
-    if in_list:
+    if in_list and not in_listed_object:
         doubted_forms = 0
     is_string_as_it_is = is_string and kind != CONTINUOUS  # Which is checked once it is read.
     must_check = doubted_forms != 0 and not is_string_as_it_is

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from streamnb.model.kernels.state import State
 
 _MOST_IDS = 10_000
+_ONE_ID_IN = 251  # A prime, so as not to keep step with rows that come in turns.
 _FEWEST_OCCURRENCES = 1.002
 _HEADER_BYTES = HEADER.itemsize
 _NUMBER_BYTES = NUMBER.itemsize
@@ -259,6 +260,9 @@ def _never_repeats(state: State, s: Record, field: int) -> bool:
     """
     about = state.vocabulary.fields[field]
     if about.distinct < _MOST_IDS or not about.is_undeclared or about.is_text or s.half_life:
+        return False
+    is_let_in = (about.distinct + about.overflow) % _ONE_ID_IN == 0
+    if is_let_in:  # Or values that do repeat could never show it, after a backfill of others.
         return False
     occurrences = 0.0
     for c in range(s.classes):

@@ -91,7 +91,8 @@ class RowEncoder:
 
     def leaves(self, row: Row) -> Leaves:
         """The row flattened, as the schema's kinds have it."""
-        return Leaves(as_dict(row), self.schema.kind_to_shape, self.schema.knows)
+        schema = self.schema
+        return Leaves(as_dict(row), schema.kind_to_shape, schema.knows, schema.is_leaving)
 
     def admit_label(self, y: Any, label: int) -> None:
         """Let `pack_example` take rows of a class that is learned."""
@@ -173,7 +174,7 @@ class RowEncoder:
         if kind == "ignore":
             return None, ()
         reason = why_unusable(value, kind if declared else None)
-        if type(value) is str and kind not in ("categorical", "text") and dates.is_unclear(value):
+        if dates.is_unclear(value) and schema.reads_dates(name):
             value = dates.as_iso(value, schema.options.date_order) or value
             if dates.is_unclear(value) and not declared:
                 reason = dates.UNCLEAR
@@ -269,7 +270,7 @@ class RowEncoder:
         if is_first_a_category and latest and latest.kind == "continuous":
             # Only the numbers that leave the category, but for large ones, which may be times.
             numbers = first.leaving & forms.NUMBERS & ~forms.LARGE
-            return code_of("continuous", latest.place, forms.ALL & ~numbers)
+            return code_of("continuous", latest.place, forms.ALL & ~numbers & ~forms.SMALL)
         if first.kind in _PACKED_KINDS:
             return code_of(first.kind, first.place, first.leaving)
         return None

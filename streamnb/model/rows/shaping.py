@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from streamnb.errors import InvalidRow
 from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kinds import kind_of
-from streamnb.model.numerals import read_number
+from streamnb.model.numerals import MISSING, read_number
 from streamnb.model.options import BAG, Options
 from streamnb.model.rows.wrappers import Knows, as_object, unwrapped
 from streamnb.model.values import (
@@ -78,7 +78,13 @@ class Leaves:
     {'user.age': 7, 'cart.sku': ['a', 'b'], 'cart.price': 3.5}
     """
 
-    def __init__(self, row: dict[Any, Any], kind_of: KindOf, knows: Knows) -> None:
+    def __init__(
+        self,
+        row: dict[Any, Any],
+        kind_of: KindOf,
+        knows: Knows,
+        is_leaving: Callable[[str, Any], bool] = lambda *_: False,
+    ) -> None:
         self.pairs: Iterable[tuple[Any, Any]] = row.items()
         self.objects: list[tuple[Path, str]] = []
         self.names: list[tuple[Path, str]] = []
@@ -88,6 +94,7 @@ class Leaves:
         if not SCALARS.issuperset(map(type, row.values())):
             self._kind_of = kind_of
             self._knows = knows
+            self._is_leaving = is_leaving
             self._found: list[tuple[Any, Any]] = []
             for key, value in row.items():
                 if type(value) in SCALARS:
@@ -153,9 +160,12 @@ class Leaves:
         if not values.are_of_objects or not SCALARS.issuperset(map(type, values)):
             return list(values)
         kind = self._kind_of(name)
-        kinds = {kind} if kind else {kind_of(name, each) for each in values}
+        if any(self._is_leaving(name, each) for each in values):
+            kind = None
+        telling = [each for each in values if str(each).lower() not in MISSING] or values
+        kinds = {kind} if kind else {kind_of(name, each) for each in telling}
         if kinds == {"time"}:
-            return values[-1]
+            return telling[-1]
         if kinds == {"continuous"}:
             with contextlib.suppress(InvalidRow):
                 return _mean([number_of(each, name) for each in values])

@@ -117,6 +117,9 @@ class EncodedTable:
         if feature.kind == "continuous":
             return bool((self._numbers[feature.place] >= forms.FIRST_UNIX_TIME).any())
         values = column.dictionary if types.is_dictionary(column.type) else column
+        if feature.kind == "time":
+            sizes = np.abs(_numbers(values)) if _is_number(values) else np.zeros(0)
+            return bool(((sizes > 0) & (sizes < forms.SMALLEST_TIME)).any())
         if _is_string(values):
             text, offsets, *_ = self._strings[feature.place]
             return bool(any_has_form(text, offsets, feature.leaving))

@@ -18,6 +18,7 @@ _PAIR_KEYS = {
     for value, keys in (("value", ("id", "name", "key")), ("Value", ("Id", "Name", "Key")))
     for key in keys
 }
+_ANY_PAIR_KEY = frozenset().union(*_PAIR_KEYS)
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -82,11 +83,19 @@ def unwrapped(name: str, value: Any, knows: Knows) -> Any:
         return value
 
 
+def _pair_keys(item: Any) -> tuple[str, str] | None:
+    """The keys of an item's name and value. In a frame it also has its neighbours', as nulls."""
+    if not isinstance(item, Mapping) or not _ANY_PAIR_KEY.issuperset(item):
+        return None
+    filled = frozenset(key for key, each in item.items() if each is not None)
+    return _PAIR_KEYS.get(frozenset(item)) or _PAIR_KEYS.get(filled)
+
+
 def as_object(name: str, items: Any, knows: Knows) -> dict[Any, Any] | None:
     """A list of `{"id": 11, "value": "x"}` and the like as `{11: "x"}`. None for any other list."""
     found: dict[Any, list[Any]] = {}
     for item in items:
-        keys = _PAIR_KEYS.get(frozenset(item)) if isinstance(item, Mapping) else None
+        keys = _pair_keys(item)
         if not keys or type(item[keys[0]]) not in (str, int):
             return None
         if not found and any(knows(f"{name}.{each}") for each in keys):
