@@ -296,11 +296,14 @@ def test_lines_are_counted_across_regular_and_irregular_chunks(read):
 
 
 @pytest.mark.parametrize("name", ["rows.jsonl", "ROWS.NDJSON"])
-@pytest.mark.parametrize("first_line", ["# exported", "```json"])
-def test_json_lines_under_a_stray_line_are_not_taken_for_csv(tmp_path, name, first_line):
+@pytest.mark.parametrize(
+    ("first_line", "cause"),
+    [("# exported", "line 1 is not JSON"), ("```json", "Markdown code fence")],
+)
+def test_json_lines_under_a_stray_line_are_not_taken_for_csv(tmp_path, name, first_line, cause):
     path = tmp_path / name
     path.write_text(first_line + '\n{"x":1,"label":"a"}\n')
-    with pytest.raises(InvalidFile, match="line 1 is not JSON"):
+    with pytest.raises(InvalidFile, match=cause):
         Dataset(path, Reading("label"))
 
 
