@@ -46,6 +46,10 @@ class Feature(NamedTuple):
         """One, or one for each part, as a time has for its hour and its weekday."""
         return range(self.place, self.place + (len(FEATURE_KINDS[self.kind].parts) or 1))
 
+    def leaves(self, value: Any) -> bool:
+        """Whether it leaves that value to another member."""
+        return bool(self.leaving and form_of(value) & self.leaving)
+
 
 def family_of(kind: Kind) -> Kind:
     """A feature has one member at most of each. A category may become text."""
@@ -169,7 +173,7 @@ class Schema:
     def is_leaving(self, name: str, value: Any) -> bool:
         """Whether a feature's first member leaves that value to another."""
         feature = self.features.get(name)
-        return bool(feature and feature.leaving and form_of(value) & feature.leaving)
+        return feature is not None and feature.leaves(value)
 
     def reads_dates(self, name: str) -> bool:
         """Whether a written date under that name is a time, and not a category."""
@@ -181,9 +185,9 @@ class Schema:
 
     def kind_of_misfit(self, name: str, value: Any) -> Kind:
         """The kind that counts a value which its feature's first member does not."""
-        return (
-            kind_of_leaving(name, value) if self.is_leaving(name, value) else kind_of(name, value)
-        )
+        if self.is_leaving(name, value):
+            return kind_of_leaving(name, value)
+        return kind_of(name, value)
 
     def add_features(self, first_values: Iterable[tuple[str, Any]], coded: Collection[str]) -> None:
         """Add the members that one row brings, in an order that its keys do not affect.

@@ -19,7 +19,7 @@ from streamnb.model.rows.records import packed
 from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged, why_unusable
 from streamnb.model.rows.wrappers import WRAPPING_KEYS
 from streamnb.model.schema import Extent, Feature, Schema, family_of
-from streamnb.model.values import Row, Strings, as_scalar, form_of, shown
+from streamnb.model.values import Row, Strings, as_scalar, shown
 
 UNSEEN_FEATURE = "unseen feature"
 UNSEEN_KIND = "unseen kind of value"
@@ -163,7 +163,7 @@ class RowEncoder:
         schema = self.schema
         feature = schema.features.get(name)
         is_plain = type(value) in _PLAIN_TYPES
-        if feature and is_plain and not (feature.leaving and form_of(value) & feature.leaving):
+        if feature and is_plain and not feature.leaves(value):
             try:
                 return feature, FEATURE_KINDS[feature.kind].read(value, name)
             except InvalidRow:
@@ -193,7 +193,7 @@ class RowEncoder:
         self, first: Feature, name: str, value: Any, skipped: Skipped
     ) -> tuple[Feature | None, Items]:
         """An undeclared feature refuses only what no kind would take."""
-        if not form_of(value) & first.leaving:
+        if not first.leaves(value):
             with contextlib.suppress(InvalidRow):
                 return first, FEATURE_KINDS[first.kind].read(value, name)
         if isinstance(value, Mapping):
