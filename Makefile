@@ -27,6 +27,7 @@ bench-accuracy: .venv/test.installed .venv/bench.installed
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.order
 	$(BIN)/python -m benchmarks.payments
+	$(BIN)/python -m benchmarks.text
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("streamnb needs Python 3.11 or newer; try make PYTHON=python3.12")'

@@ -1,10 +1,11 @@
 """The model as a scikit-learn classifier. It needs the extra `sklearn`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
@@ -17,24 +18,33 @@ from sklearn.utils.validation import (
 )
 
 from streamnb.errors import InvalidRow
+from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.dates import DateOrder
 from streamnb.model.options import DefaultKind, TextModel
 from streamnb.model.rows import frames
-from streamnb.model.values import Kind, text_of
+from streamnb.model.values import Kind, as_scalar, text_of
+
+_TEXT = "text"
+
+
+class _Texts(list[Any]):
+    """Rows of one text each."""
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`streamnb.NaiveBayes` behind scikit-learn's `fit` and `predict`.
 
     It takes frames with numbers, strings and missing values as they are, so it needs no encoder
-    or imputer. As in scikit-learn, the parameters are checked by `fit`.
+    or imputer. It also takes a list of strings, each a text, or a list of dicts. A sparse matrix
+    holds counts, as from `CountVectorizer`, and the plain model then equals `MultinomialNB`. As in
+    scikit-learn, the parameters are checked by `fit`.
 
     Parameters
     ----------
     features
         Kinds by column name, or by number for an array: "continuous", "categorical", "text",
-        "time" or "ignore". An undeclared column counts each value by the kind that it has.
+        "time", "vector" or "ignore". An undeclared column counts each value by its own kind.
     alpha
         Additive smoothing of categories and words.
     ddof
@@ -53,6 +63,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         `costs[truth][answer]`. `predict` then gives the class of least expected cost.
     date_order
         "dmy" or "mdy", for dates like 01/02/2026.
+    max_words
+        A longer text counts as at most this many different words.
+    subwords
+        Also count each word's runs of four characters, which helps with typos and inflections.
+    markup
+        Read HTML as its text, and count the host of each URL and address.
 
     Attributes
     ----------
@@ -89,6 +105,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         priors: Mapping[Any, float] | None = None,
         costs: Mapping[Any, Mapping[Any, float]] | None = None,
         date_order: DateOrder | None = None,
+        max_words: int = 200,
+        subwords: bool = False,
+        markup: bool = True,
     ) -> None:
         self.features = features
         self.alpha = alpha
@@ -100,11 +119,16 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.priors = priors
         self.costs = costs
         self.date_order = date_order
+        self.max_words = max_words
+        self.subwords = subwords
+        self.markup = markup
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        tags.input_tags.dict = True
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -112,7 +136,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix, or a list of strings or dicts
             The rows. None and NaN are missing values.
         y : array-like of shape (n_samples,)
             Their labels.
@@ -141,7 +165,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix, or a list of strings or dicts
             The rows, with the same columns in every call.
         y : array-like of shape (n_samples,)
             Their labels.
@@ -179,8 +203,10 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if classes is not None:
             label_sets.append(classes)
         known = unique_labels(*label_sets)
-        model = NaiveBayes(**self.get_params()) if first else self.model_
+        model = self._new_model(X) if first else self.model_
         model.learn_many(X, y, sample_weight)
+        if first and issparse(X) and self.alpha and not (self.weighted or self.features):
+            serving.admit_columns(model, X.shape[1])
         self.model_: NaiveBayes = model
         self.classes_: NDArray[Any] = known
         return self
@@ -190,7 +216,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix, or a list of strings or dicts
             The rows, with the columns that it was fitted on.
 
         Returns
@@ -213,7 +239,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix, or a list of strings or dicts
             The rows, with the columns that it was fitted on.
 
         Returns
@@ -235,7 +261,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix, or a list of strings or dicts
             The rows, with the columns that it was fitted on.
 
         Returns
@@ -257,8 +283,27 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 joint[ruled_out] = np.log(self.predict_proba(X)[ruled_out])
         return log_softmax(joint, axis=1)  # type: ignore[no-any-return]
 
+    def _new_model(self, X: Any) -> NaiveBayes:
+        settings = self.get_params()
+        if issparse(X):  # Its columns bound the model already.
+            settings["default_kind"] = self.default_kind or "counts"
+            settings["limits"] = {"values": 10**9, "model_bytes": 2**34}
+        elif isinstance(X, _Texts):
+            settings["features"] = {_TEXT: "text", **(self.features or {})}
+        return NaiveBayes(**settings)
+
     def _rows(self, X: Any, reset: bool) -> Any:
         """`X` after scikit-learn's checks, under the names that the model knows its columns by."""
+        if (rows := _unshaped(X)) is not None:
+            if reset:
+                self.__dict__.pop("n_features_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
+            return rows
+        if issparse(X):
+            X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None)
+            if reset or self.model_.options.default_kind == "counts":
+                return X
+            X = X.toarray()  # It was fitted on dense rows, whose zeros are values.
         if hasattr(X, "columns") and len(X):  # As an array, a mixed frame would lose its types.
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
@@ -283,6 +328,19 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         values = np.full((len(scored.values), len(self.classes_)), -np.inf if joint else 0.0)
         values[:, columns] = scored.values
         return values
+
+
+def _unshaped(X: Any) -> list[Any] | None:
+    """A list or a column of dicts or of strings as rows. None for anything with columns."""
+    if getattr(X, "ndim", len(getattr(X, "shape", [0]))) != 1 or not isinstance(X, Collection):
+        return None
+    if isinstance(X, str | Mapping):
+        raise ValueError("X must hold many rows; put a single text or dict into a list")
+    items = X.to_pylist() if hasattr(X, "to_pylist") else list(X)
+    first = next((each for each in items if as_scalar(each) is not None), None)
+    if isinstance(first, str):
+        return _Texts({_TEXT: each} for each in items)
+    return items if isinstance(first, Mapping) else None
 
 
 def _as_array(rows: Any) -> NDArray[Any]:

@@ -36,6 +36,16 @@ def mixed_rows(count, seed=0, classes="abc"):
     return rows
 
 
+def embedded_rows(count, seed=0, classes="abc", length=24, noise=1.0):
+    """`mixed_rows` with a vector, whose numbers a float32 holds exactly."""
+    means = np.random.default_rng(length).normal(size=(len(classes), length))
+    noises = np.random.default_rng(seed).normal(0, noise, size=(count, length))
+    return [
+        (x | {"embedding": (means[classes.index(y)] + gap).astype(np.float32).tolist()}, y)
+        for (x, y), gap in zip(mixed_rows(count, seed, classes), noises, strict=True)
+    ]
+
+
 _numbers = st.one_of(st.integers(-3, 3).map(float), st.floats(-1e3, 1e3).map(lambda x: round(x, 3)))
 _values = {
     "x": _numbers,
@@ -74,7 +84,11 @@ def assert_same_bits(ours, theirs):
 def statistics(model):
     description = model.describe()
     found = {("class", label): weight for label, weight in model.class_counts.items()}
-    for name in description.schema.lanes:
+    for name, kind in description.schema.members:
+        if kind == "vector":
+            for label, mean in description.means(name).items():
+                found |= {(name, i, label): each for i, each in enumerate(mean)}
+    for name in (description.schema.lanes[lane] for lane in description.schema.number_lanes()):
         for label, moments in description.moments(name).items():
             found |= {(name, label, key): value for key, value in vars(moments).items()}
     for name in description.schema.fields:

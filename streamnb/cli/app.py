@@ -37,6 +37,7 @@ for command in (
     label.label,
     label.forget,
     label.lookup,
+    label.unlabelled,
     status.status,
     health.health,
     init.init,

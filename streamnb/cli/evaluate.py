@@ -36,7 +36,7 @@ def evaluate(
     tune: Annotated[
         bool,
         typer.Option(
-            "--tune", help="Try both models and several half-lives; print the best model.toml."
+            "--tune", help="Try both models, half-lives and subwords; print the best model.toml."
         ),
     ] = False,
     score_from: Annotated[
@@ -83,9 +83,15 @@ def evaluate(
     with Dataset(file, reading, known, keeps_text=shuffle) as dataset:
         dataset.read_on()  # Before the import, so that threads parse while the model's code loads.
         from streamnb.evaluate.contest import Contest
+        from streamnb.evaluate.tuning import candidates
 
         compares = bool(report) or not as_json
-        configs = _configs(settings, tune, shuffle, weighted, compares)
+        if tune:
+            has_text = "text" in dataset.kinds.values()
+            configs = candidates(settings, has_order=not shuffle, has_text=has_text)
+        else:
+            choices = [False, True] if compares else [weighted]
+            configs = [settings.model_copy(update={"weighted": each}) for each in choices]
         warm_up = _warm_up(score_from, has_times=bool(time))
         contest = Contest(configs, delay, warm_up, tunes=tune, weighted=weighted)
         if report:
@@ -136,18 +142,6 @@ def _refuse_overwriting(file: str, outputs: list[Path | None]) -> None:
     for output in outputs:
         if output and output.exists() and file != "-" and output.samefile(file):
             raise InvalidConfig(f"{output} is the file being read; write to another")
-
-
-def _configs(
-    settings: "ModelConfig", tune: bool, shuffle: bool, weighted: bool, compares: bool
-) -> list["ModelConfig"]:
-    """The settings of each trial. Both models are run only if something `compares` them."""
-    from streamnb.evaluate import tuning
-
-    if tune:
-        return tuning.candidates(settings, has_order=not shuffle)
-    choices = [False, True] if compares else [weighted]
-    return [settings.model_copy(update={"weighted": each}) for each in choices]
 
 
 def _with_times(

@@ -1,13 +1,15 @@
-"""`streamnb label`, `forget` and `lookup`, for predictions that were remembered under an id."""
+"""`streamnb label`, `forget`, `lookup` and `unlabelled`, for remembered predictions."""
 
 from typing import Annotated
 
 import typer
 
-from streamnb.cli.options import Client, with_client
+from streamnb.cli.options import AsJson, Client, with_client
 from streamnb.cli.terminal import print_json, say
 from streamnb.errors import InvalidRow
-from streamnb.model.values import shown
+from streamnb.evaluate.figures import excerpt
+from streamnb.model.values import printable, shown
+from streamnb.wire.top import likeliest
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id that the prediction was given.")]
 
@@ -60,6 +62,29 @@ def lookup(client: Client, id: Id) -> None:
     if not found:
         raise InvalidRow(_unknown(id))
     print_json(found)
+
+
+@with_client
+def unlabelled(
+    client: Client,
+    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+    least_sure: Annotated[
+        bool, typer.Option("--least-sure/--oldest", help="Which come first.")
+    ] = True,
+    as_json: AsJson = False,
+) -> None:
+    """List the predictions that wait for a label, those that would teach the most first."""
+    waiting = client.unlabelled(limit, least_sure)
+    if as_json:
+        print_json(*waiting)
+        return
+    for each in waiting:
+        proba = likeliest(each["answer"]["proba"], 2)
+        guesses = ", ".join(f"{name} {p:.0%}" for name, p in proba.items())
+        print(printable(f"{each['id']}  {guesses or 'nothing had been learned'}"))
+        print(printable(f"  {excerpt(each['features'])}"))
+    if not waiting:
+        say("no prediction waits for a label; one does once it is asked for with an id")
 
 
 def _unknown(id: str) -> str:

@@ -60,8 +60,8 @@ def configure(
 
     config = ModelConfig.read(file)
     status = client.status()
-    text_model = status["config"]["text_model"] if status["config"] else config.text_model
-    dropped = config.would_drop(status["features"], text_model, status["mixed"])
+    former = ModelConfig.checked(status["config"]) if status["config"] else config
+    dropped = config.would_drop(status["features"], former, status["mixed"])
     # By the declarations that cover them, as an object may gain features meanwhile.
     declared = Covering({name: name for name in config.features})
     agreed = {next(iter(declared.of(name)), name): None for name in dropped}

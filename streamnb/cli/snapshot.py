@@ -95,6 +95,8 @@ def _feature_rows(
         about = ""
         if kind == "continuous" and name in description.schema.features:
             about = _means(description.moments(name), commonest_first)
+        elif kind == "vector" and name in description.schema.features:
+            about = f"{description.schema.features[name].length:,} numbers"
         elif name in distinct:
             about = f"{distinct[name]:,} distinct"
         yield [name, " and ".join(mixed.get(name, [kind])), about]

@@ -108,6 +108,7 @@ class Client:
     label = _method(labelling.label)
     forget = _method(labelling.forget)
     lookup = _method(labelling.lookup)
+    unlabelled = _method(labelling.unlabelled)
     status = _method(managing.status)
     snapshot = _method(history.snapshot)
     snapshot_bytes = _method(history.snapshot_bytes)

@@ -1,13 +1,18 @@
-"""Operations on remembered predictions: labelling, forgetting and looking up."""
+"""Operations on remembered predictions: labelling, forgetting, looking up and listing."""
 
 import contextlib
+import heapq
+from numbers import Integral
 from typing import Any
 
 from streamnb.client.conversation import Conversation, Steps
-from streamnb.client.reports import GivenLabel, RememberedPrediction
-from streamnb.errors import NoWorker, RequestFailed
-from streamnb.model.values import as_scalar, name_of
+from streamnb.client.reports import GivenLabel, RememberedPrediction, WaitingPrediction
+from streamnb.errors import InvalidConfig, NoWorker, RequestFailed
+from streamnb.model.values import as_scalar, name_of, shown
 from streamnb.wire.encoding import encode, loads
+from streamnb.wire.link import Command
+
+_SCANNED_AT_ONCE = 200  # Redis does nothing else meanwhile.
 
 
 def label(c: Conversation, id: Any, y: Any) -> Steps[str | None]:
@@ -75,14 +80,77 @@ def lookup(c: Conversation, id: Any) -> Steps[RememberedPrediction | None]:
     InvalidRow
         If the id is not allowed.
     """
-    name = name_of(id, "the id")
-    record, history, waiting_since = yield [
-        ("HGET", c.keys.key("predictions"), name),
-        ("HGET", c.keys.key("labelled"), name),
-        ("ZSCORE", c.keys.key("waiting_since"), name),
+    record, history, waiting_since = yield _reading(c, name_of(id, "the id"))
+    return None if record is None else _remembered(record, history, waiting_since)
+
+
+def unlabelled(
+    c: Conversation, limit: int = 20, least_sure: bool = True
+) -> Steps[list[WaitingPrediction]]:
+    """List remembered predictions that wait for a label, for a person to give. It needs no worker.
+
+    Parameters
+    ----------
+    limit
+        The most to give.
+    least_sure
+        Start with those whose two likeliest classes were closest, as they teach the most. That goes
+        through all that wait. Otherwise start with the oldest.
+
+    Returns
+    -------
+    list of WaitingPrediction
+        Each is what `lookup` gives, with its `id` and its `margin`, the gap between those classes.
+
+    Raises
+    ------
+    InvalidConfig
+        If the limit is not a whole number above 0.
+    """
+    if not isinstance(limit, Integral) or limit < 1:
+        raise InvalidConfig(f"the limit must be a whole number above 0, not {shown(limit)}")
+    if least_sure:
+        ids = yield from _least_sure(c, limit)
+    else:
+        ids = yield from c.call(
+            ("ZRANGE", c.keys.key("waiting_since"), 0, min(int(limit), 2**40) - 1)
+        )
+    waiting: list[WaitingPrediction] = []
+    for start in range(0, len(ids), _SCANNED_AT_ONCE):
+        some = ids[start : start + _SCANNED_AT_ONCE]
+        replies = yield [command for id in some for command in _reading(c, id)]
+        for id, record, history, since in zip(some, *[iter(replies)] * 3, strict=True):
+            is_still_waiting = record and not history
+            if is_still_waiting:
+                found = _remembered(record, history, since)
+                first, second = heapq.nlargest(2, [*found["answer"]["proba"].values(), 0.0, 0.0])
+                waiting.append({"id": id.decode(), "margin": first - second, **found})
+    return waiting
+
+
+def _least_sure(c: Conversation, limit: int) -> Steps[list[bytes]]:
+    """The ids of the waiting predictions with the least margins."""
+    least: set[tuple[float, bytes]] = set()  # A scan may give one twice.
+    cursor = b"0"
+    while True:
+        cursor, *found = yield from c.run("unsure", cursor, _SCANNED_AT_ONCE)
+        least.update(zip(map(float, found[1::2]), found[::2], strict=True))
+        if cursor == b"0":
+            return list(dict.fromkeys(id for _, id in heapq.nsmallest(limit, least)))
+        if len(least) > 2 * limit:
+            least = set(heapq.nsmallest(limit, least))
+
+
+def _reading(c: Conversation, id: str | bytes) -> list[Command]:
+    """The commands whose replies `_remembered` takes."""
+    return [
+        ("HGET", c.keys.key("predictions"), id),
+        ("HGET", c.keys.key("labelled"), id),
+        ("ZSCORE", c.keys.key("waiting_since"), id),
     ]
-    if record is None:
-        return None
+
+
+def _remembered(record: bytes, history: bytes | None, waiting_since: Any) -> RememberedPrediction:
     answer, features = map(loads, record.split(b"\n", 1))
     labels: list[GivenLabel] = []
     for line in (history or b"").splitlines():

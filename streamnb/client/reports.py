@@ -253,6 +253,14 @@ class RememberedPrediction(TypedDict):
     """Oldest first, so the last one counts."""
 
 
+class WaitingPrediction(RememberedPrediction):
+    """One of the results of `Client.unlabelled`."""
+
+    id: str
+    margin: float
+    """The probability of its likeliest class, less that of the next."""
+
+
 class SnapshotReport(TypedDict):
     """One model of the history, as `Client.snapshots` lists it."""
 

@@ -175,7 +175,8 @@ def telling_values(axes: Any, description: Description) -> None:
 
 def telling_numbers(axes: Any, description: Description) -> None:
     """Draw the continuous features that set the classes furthest apart."""
-    shares = [(description.separation(name), name) for name in description.schema.lanes]
+    numbers = (description.schema.lanes[lane] for lane in description.schema.number_lanes())
+    shares = [(description.separation(name), name) for name in numbers]
     largest = sorted(shares, reverse=True)[:15]
     names = [_short(name) for _, name in largest]
     values = [share for share, _ in largest]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from streamnb.model.vectors import is_vector
+
 Summary = Mapping[str, Any]
 Line = tuple[str, Callable[[Summary], str]]
 """A figure's title, and a function that writes its value for any summary."""
@@ -121,3 +123,17 @@ def class_rows(classes: Mapping[str, Any], names: list[str]) -> Iterator[list[st
             decimal(each.get("average_precision")),
             decimal(each.get("roc_auc")),
         ]
+
+
+def excerpt(row: Mapping[str, Any]) -> str:
+    """A row in a line, without its vectors, which would fill that and tell a reader nothing."""
+    text = "; ".join(_readable(row))
+    return text if len(text) <= 300 else text[:299] + "…"
+
+
+def _readable(row: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in row.items():
+        if isinstance(value, dict):
+            yield from _readable(value, f"{prefix}{name}.")
+        elif value is not None and not is_vector(value):
+            yield f"{prefix}{name}: {' '.join(str(value).split())}"

@@ -1,14 +1,16 @@
 """river's GaussianNB, CategoricalNB and MultinomialNB as one model, to check ours against."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from river import naive_bayes
 
 from streamnb.errors import InvalidFile
+from streamnb.model.options import Options
 from streamnb.model.times import PARTS
+from streamnb.model.tokens import counted
 from streamnb.model.values import (
     Kind,
     Row,
@@ -19,7 +21,8 @@ from streamnb.model.values import (
     text_of,
     time_of,
 )
-from streamnb.model.words import tokenize
+
+_TEXT_RULES = Options().text_rules
 
 
 class Parts(NamedTuple):
@@ -40,7 +43,7 @@ class Reference:
         self.categorical = models.CategoricalNB()
         self.texts: dict[str, Any] = defaultdict(models.MultinomialNB)
 
-    def split(self, x: Row) -> Parts:
+    def split(self, x: Row, to_learn: bool = False) -> Parts:
         """The row's values as streamnb reads them, without those that are missing."""
         numbers = {}
         categories = {}
@@ -49,7 +52,7 @@ class Reference:
             value = as_scalar(given)
             if value is None:
                 continue
-            if type(value) is list:
+            if type(value) is list or self.kinds[name] == "vector":
                 raise InvalidFile(f"river takes no lists; use --kind {shown(f'{name}=ignore')}")
             kind = self.kinds[name]
             if kind == "categorical":
@@ -58,7 +61,7 @@ class Reference:
                 parts = zip(PARTS, time_of(value, name), strict=True)
                 categories |= {f"{name}.{part}": text for part, text in parts if text}
             elif kind == "text":
-                texts[name] = _token_counts(value, name)
+                texts[name] = _token_counts(value, name, to_learn)
             else:
                 number = number_of(value, name)
                 if not math.isnan(number):
@@ -67,7 +70,7 @@ class Reference:
 
     def learn_one(self, x: Row, y: str) -> None:
         """Teach each model its part of the row."""
-        parts = self.split(x)
+        parts = self.split(x, to_learn=True)
         self.gaussian.learn_one(parts.numbers, y)
         self.categorical.learn_one(parts.categories, y)
         for name, tokens in parts.texts.items():
@@ -107,6 +110,8 @@ class Reference:
         return scores
 
 
-def _token_counts(value: Any, name: str) -> dict[str, float]:
-    tokens = value if isinstance(value, Mapping) else Counter(tokenize(text_of(value, name)))
+def _token_counts(value: Any, name: str, to_learn: bool) -> dict[str, float]:
+    tokens = value
+    if not isinstance(value, Mapping):
+        tokens = counted(text_of(value, name), _TEXT_RULES, to_learn)
     return {token: float(n) for token, n in tokens.items() if token and as_scalar(n)}

@@ -86,11 +86,6 @@ def _confusions(metrics: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def _excerpt(row: Mapping[str, Any]) -> str:
-    text = "; ".join(f"{name}: {value}" for name, value in row.items() if value is not None)
-    return text if len(text) <= 300 else text[:299] + "…"
-
-
 def _cut_sections(trials: Mapping[str, Trial], shown: str, summary: Summary) -> Iterator[str]:
     title, cuts = figures.cut_table(summary)
     has_a_choice = len(cuts) > 2
@@ -115,9 +110,21 @@ def _feature_sections(description: Description) -> Iterator[str]:
     if description.telling_values():
         about = "Those that point most surely to one class."
         yield _chart("Most telling values", about, charts.telling_values, description)
-    if description.schema.lanes:
+    if description.schema.number_lanes():
         about = "How far each sets the classes' means apart."
         yield _chart("Most telling numbers", about, charts.telling_numbers, description)
+
+
+def _word_sections(description: Description) -> Iterator[str]:
+    by_class = description.telling_words()
+    if not by_class:
+        return
+    rows = [("class", "words")]
+    for label in sorted(by_class, key=str):
+        words = dict.fromkeys(each.value for each in by_class[label])
+        rows.append((str(label), ", ".join(words)))
+    about = "Those that point most surely to each. A name or a date here may be a fluke or a leak."
+    yield _section("Telling words by class", about, _table(rows, "words"), wide=True)
 
 
 def _class_sections(shown: str, summary: Summary) -> Iterator[str]:
@@ -148,7 +155,7 @@ def _mistake_sections(shown: str, summary: Summary, mistakes: list[Mistake]) -> 
         rows: list[Iterable[object]] = [("line", "label", "answer", "sure", "row")]
         for each in mistakes:
             sure = figures.percent(each.confidence)
-            rows.append((each.line, each.label, each.answer, sure, _excerpt(each.row)))
+            rows.append((each.line, each.label, each.answer, sure, figures.excerpt(each.row)))
         body = _table(rows, "words")
         yield _section("Confident mistakes", "Some may be wrong labels.", body, wide=True)
 
@@ -164,11 +171,13 @@ def report(
     trial = trials[shown]
     summary = trial.summary()
     kinds = [("column", "kind"), *trial.model.kinds.items()]
+    description = trial.model.describe()
     sections = [
         *_cut_sections(trials, shown, summary),
         *_learning_sections(trials),
-        *_feature_sections(trial.model.describe()),
+        *_feature_sections(description),
         *_class_sections(shown, summary),
+        *_word_sections(description),
         *_mistake_sections(shown, summary, mistakes),
         _section("Columns", "As they were read.", _table(kinds)),
     ]

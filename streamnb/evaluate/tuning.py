@@ -1,4 +1,4 @@
-"""Trying both models with several half-lives, and writing the best as a model.toml."""
+"""Trying both models with half-lives and subwords, and writing the best as a model.toml."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,12 +21,16 @@ _HALF_LIVES_TO_PROVE = 20
 _ROWS_TO_PROVE = 20_000
 
 
-def candidates(settings: ModelConfig, has_order: bool) -> list[ModelConfig]:
+def candidates(settings: ModelConfig, has_order: bool, has_text: bool) -> list[ModelConfig]:
     """The settings to try, simplest first. Their own half-life is tried too."""
     half_lives = {*HALF_LIVES, settings.half_life} if has_order else {None}
+    subwords_choices = (False, True) if has_text else (settings.subwords,)
     return [
-        settings.model_copy(update={"weighted": weighted, "half_life": half_life})
+        settings.model_copy(
+            update={"weighted": weighted, "half_life": half_life, "subwords": subwords}
+        )
         for half_life in sorted(half_lives, key=lambda each: -(each or math.inf))
+        for subwords in subwords_choices
         for weighted in (False, True)
     ]
 
@@ -67,7 +71,8 @@ def dropping_hopeless(chunks: Iterable[Chunk], trials: list[Trial]) -> Iterator[
 
 def _comparison(trials: list[Trial]) -> Iterator[str]:
     winner = best(trials)
-    yield "model     half_life  log loss  accuracy"
+    has_subwords = any(trial.model.options.subwords for trial in trials)
+    yield f"model     half_life{'  subwords' * has_subwords}  log loss  accuracy"
     for trial in trials:
         options = trial.model.options
         headline = trial.metrics.headline()
@@ -76,7 +81,8 @@ def _comparison(trials: list[Trial]) -> Iterator[str]:
         half_life = f"{options.half_life:,.10g}" if options.half_life else "none"
         loss = figures.decimal(headline["log_loss"])
         accuracy = figures.percent(headline["accuracy"])
-        line = f"{trial.name:9} {half_life:>9} {loss:>9} {accuracy:>9}"
+        subwords = f" {'yes' if options.subwords else 'no':>9}" * has_subwords
+        line = f"{trial.name:9} {half_life:>9}{subwords} {loss:>9} {accuracy:>9}"
         if trial is winner:
             line += "  best"
         elif trial.is_dropped:
@@ -87,10 +93,14 @@ def _comparison(trials: list[Trial]) -> Iterator[str]:
 def model_toml(trials: list[Trial], settings: ModelConfig, more_kinds: Mapping[str, Kind]) -> str:
     """The settings with the best trial's choices and kinds, under a table of all the trials."""
     options = best(trials).model.options
-    chosen = settings.model_dump(exclude_defaults=True, exclude={"weighted", "half_life"})
+    chosen = settings.model_dump(
+        exclude_defaults=True, exclude={"weighted", "half_life", "subwords"}
+    )
     chosen["weighted"] = options.weighted
     if options.half_life is not None:
         chosen["half_life"] = options.half_life
+    if options.subwords:
+        chosen["subwords"] = True
     if options.date_order:
         chosen["date_order"] = options.date_order
     features = {**more_kinds, **options.features}

@@ -39,6 +39,8 @@ class Columns:
         """What a model must be told. It finds evident categories itself, and may find them text."""
         self.left_out: dict[str, str] = {}
         """Why some of a column's values were not used."""
+        self.lengths: dict[str, int] = {}
+        """Of each column's first vector."""
         self.mixed: dict[str, list[Kind]] = {}
         """The kinds of a column that has values of several, each counted by its own."""
         self.decimal_marks = DecimalMarks(
@@ -68,7 +70,11 @@ class Columns:
 
     def may_mix(self, name: str) -> bool:
         """Whether a value of another kind is no mistake. In cells of text, a stray word is one."""
-        return not self._has_cells and name not in self.declared and not self._declared(name)
+        return not self._has_cells and not self.is_strict(name)
+
+    def is_strict(self, name: str) -> bool:
+        """Whether the model is told the column's kind, and so refuses a value that does not fit."""
+        return name in self.declared or bool(self._declared(name))
 
     def meet(self, keys: Iterable[str]) -> None:
         """Match new columns to the names and kinds that the user or the model has for them."""
@@ -165,6 +171,8 @@ def _is_left_to_model(name: str, kind: Kind, values: list[Any], are_cells: bool)
     is_found = kinds.kind_of(name, first) == kind
     if kind in ("continuous", "time") and not are_cells:  # Declaring it would refuse a stray word.
         return is_found or not all(kinds.fits(kind, each) for each in values)
+    if kind == "vector":  # Declaring it would refuse a row for one of a wrong length.
+        return is_found
     if kind != "categorical" or not is_found:
         return False
     leaving = kinds.leaving_forms(name, kind, first)

@@ -19,7 +19,9 @@ from streamnb.files.reading import Reading
 from streamnb.model.kinds import kind_of
 from streamnb.model.rows import frames
 from streamnb.model.rows.shaping import Unusable, why_unusable
+from streamnb.model.rows.vector_columns import as_lists, flat_vectors, holds_vectors
 from streamnb.model.values import number_of, shown, string_of, time_of
+from streamnb.model.vectors import check_length, is_vector, vector_of
 
 _SAMPLE_CELLS = 50_000
 _SMALLEST_SAMPLE = 200
@@ -84,7 +86,10 @@ class Features:
                 array = self._numbers(name, array, lines)
             if kind == "time" and array.type in STRINGS:
                 array = columns.dates.in_column(name, array, lines)
-            self._check(name, doubtful(kind, array, lines))
+            if kind == "vector":
+                array = self._vectors(name, array, lines)
+            else:
+                self._check(name, doubtful(kind, array, lines))
             wanted[name] = array
         columns.sort_kinds()
         if not wanted:  # A table without columns would have no rows.
@@ -176,6 +181,28 @@ class Features:
             )
         return numbers
 
+    def _vectors(self, name: str, array: pa.Array, lines: Sequence[int]) -> pa.Array:
+        """A column of vectors, checked. Those that are written out become lists."""
+        array = as_lists(array)
+        if name not in self._columns.lengths:
+            self._check(name, zip(lines, frames.as_list(array[:1]), strict=False))
+        if not flat_vectors(array, self._columns.lengths.get(name, 0)):
+            self._check(name, zip(lines, frames.as_list(array), strict=True))
+        return array
+
+    def _check_vector(self, name: str, value: Any) -> None:
+        try:
+            numbers = vector_of(value, name)
+            if numbers:
+                check_length(numbers, self._columns.lengths.setdefault(name, len(numbers)), name)
+        except InvalidRow as error:
+            is_left_out = (type(value) is list or is_vector(value)) and not self._columns.is_strict(
+                name
+            )
+            if not is_left_out:
+                raise
+            self._columns.left_out.setdefault(name, str(error))
+
     def _leaves_out(self, name: str, value: Any) -> bool:
         """Whether a model would skip the value, in which case the reason is noted."""
         is_strict = type(value) is list and not self._columns.may_mix(name)
@@ -189,9 +216,11 @@ class Features:
         kind = self._columns.kinds.get(name, "categorical")
         for line, value in values:
             try:
-                if self._leaves_out(name, value):
+                if kind == "vector" and type(value) is not Unusable:
+                    self._check_vector(name, value)
+                elif self._leaves_out(name, value):
                     continue
-                if kind == "continuous":
+                elif kind == "continuous":
                     number_of(value, name)
                 elif kind == "time":
                     time_of(value, name)
@@ -216,5 +245,7 @@ def _is_plain(value: Any) -> bool:
 def _sample(array: pa.Array, columns: int) -> list[Any]:
     """Values that are evenly spread over a column, and few in a wide file."""
     size = max(_SMALLEST_SAMPLE, _SAMPLE_CELLS // columns)
+    if holds_vectors(array.type):
+        size = _SMALLEST_SAMPLE
     step = math.ceil(len(array) / size)
     return frames.as_list(array.take(np.arange(0, len(array), step)))

@@ -17,6 +17,7 @@ from streamnb.errors import InvalidFile
 from streamnb.files.lines import Lines
 from streamnb.files.source import CHUNK_ROWS, Raw, rows_per_chunk
 from streamnb.model.rows import frames
+from streamnb.model.rows.vector_columns import holds_vectors
 from streamnb.model.values import shown
 
 _PANDAS_INDEX = "__index_level_"  # Starts a name that is no feature.
@@ -229,4 +230,6 @@ def _needs_objects(arrow_type: pa.DataType) -> bool:
     if pa.types.is_struct(arrow_type):
         inner = (_needs_objects(field.type) for field in arrow_type)
         return frames.may_wrap(arrow_type) or any(inner)
+    if holds_vectors(arrow_type):
+        return False
     return bool(pa.types.is_nested(arrow_type)) or isinstance(arrow_type, pa.BaseExtensionType)

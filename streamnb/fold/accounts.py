@@ -10,8 +10,16 @@ from typing import NamedTuple
 import msgspec
 
 from streamnb.model.dates import DateOrder
-from streamnb.model.ledger import Change, DateOrderChanged, HalfLifeChanged, Relabelled, Restarted
+from streamnb.model.ledger import (
+    Change,
+    DateOrderChanged,
+    HalfLifeChanged,
+    Relabelled,
+    Restarted,
+    TextRulesChanged,
+)
 from streamnb.model.options import Renames, renamed
+from streamnb.model.tokens import TextRules
 from streamnb.model.values import HALF_LIVES_KEPT, respelled
 from streamnb.wire.keys import Position
 
@@ -102,6 +110,10 @@ class Account(msgspec.Struct):
     relabels: Relabels = []
     former_date_orders: list[tuple[Position, DateOrder | None]] = []
     """Where the date order changed, and what it was until then. Oldest first."""
+    former_text_rules: list[tuple[Position, TextRules]] = []
+    """The same for how strings were counted."""
+    vectors_since: Position = (0, 0)
+    """Rows before this were learned by a release that left vectors out."""
 
     def follow(self, note: Change, here: Position | None) -> None:
         """Note a change at a position, or with None one that came after all that was counted."""
@@ -115,6 +127,8 @@ class Account(msgspec.Struct):
                 self.feature_since.update(dict.fromkeys(features, here))
             case DateOrderChanged(former):
                 self.former_date_orders.append((here, former))
+            case TextRulesChanged(rules):
+                self.former_text_rules.append((here, rules))
             case HalfLifeChanged(had_one):
                 self.ticks.clear()
                 self.fading_since = here

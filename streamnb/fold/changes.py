@@ -89,7 +89,7 @@ def _switch_options(
     old = draft.model.options
     summary = draft.model.summary()
     learned = summary.learned_kinds
-    dropped = options.would_drop(learned, old.text_model, summary.mixed)
+    dropped = options.would_drop(learned, old, summary.mixed)
     agreed = Covering(dict.fromkeys(may_drop, True))
     unasked = [name for name in dropped if not agreed.of(name)]
     if unasked:

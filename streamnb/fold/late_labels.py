@@ -19,6 +19,7 @@ from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.names import Covering
 from streamnb.model.values import name_of
+from streamnb.model.vectors import is_vector
 from streamnb.wire.keys import START, Position, position_of
 
 _STUCK = "an earlier label of this row stays learned, as it could not be taken back"
@@ -153,6 +154,24 @@ def _learn(state: FoldState, at: Position, entry: LateLabel) -> None:
         state.provenance.note_tick(at, state.model.clock, half_life)
 
 
+def _as_read_then(
+    model: NaiveBayes, account: Account, at: Position, features: dict[str, Any]
+) -> dict[str, Any]:
+    """A row that means to the model now what `features` meant at that position."""
+    date_orders = [former for until, former in account.former_date_orders if at < until]
+    text_rules = [former for until, former in account.former_text_rules if at < until]
+    lacked_vectors = at < account.vectors_since
+    if not date_orders and not text_rules and not lacked_vectors:
+        return features
+    leaves = serving.leaves(model, features)
+    flat = {name: value for name, value, _ in leaves if not (lacked_vectors and is_vector(value))}
+    if date_orders:
+        flat = serving.with_dates_read(model, flat, date_orders[0])
+    if text_rules:
+        flat = serving.with_texts_read(model, flat, text_rules[0])
+    return flat
+
+
 def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict[str, Any]) -> None:
     """Subtract what is left in the model of a row that it holds."""
     at, label = held
@@ -164,10 +183,7 @@ def _unlearn(model: NaiveBayes, account: Account, held: Labelled, features: dict
         if tick is None:
             return None  # It has faded.
         age = model.clock - tick
-    later_changes = [former for until, former in account.former_date_orders if at < until]
-    if later_changes:
-        flat = {name: value for name, value, _ in serving.leaves(model, features)}
-        features = serving.with_dates_read(model, flat, later_changes[0])
+    features = _as_read_then(model, account, at, features)
     since = account.feature_since
     no_feature_restarted = max(since.values(), default=at) <= at
     if no_feature_restarted:

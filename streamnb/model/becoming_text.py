@@ -12,8 +12,8 @@ from streamnb.model.kernels.state import State, byte_costs, reserved_bytes
 from streamnb.model.kernels.vocabulary import Vocabulary, model_bytes
 from streamnb.model.options import Options
 from streamnb.model.resplitting import resplit, values_of
+from streamnb.model.tokens import counted
 from streamnb.model.weighted import changes
-from streamnb.model.words import tokenize
 from streamnb.native.arguments import by_address
 from streamnb.native.jit import call
 
@@ -86,6 +86,7 @@ def with_text(arrays: Arrays, options: Options, fields: set[int]) -> Arrays:
     changed = np.array(sorted(fields), np.intp)
     if options.text_model == "bernoulli":
         arrays["documents"][changed] = arrays["totals"][changed]
-    words = {slot: tokenize(value) for slot, value in values_of(arrays, changed).items()}
+    rules = options.text_rules
+    words = {slot: counted(value, rules) for slot, value in values_of(arrays, changed).items()}
     arrays, links = resplit(arrays, words, fits)
     return changes.with_values_split(arrays, links, changed) if options.weighted else arrays

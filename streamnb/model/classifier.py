@@ -45,8 +45,8 @@ class NaiveBayes(base.Classifier):
     ----------
     features
         Kinds by the name of a feature or an object, or by a pattern like "items.*.sku":
-        "continuous", "categorical", "text", "time" or "ignore". An undeclared feature counts each
-        value by the kind that it has.
+        "continuous", "categorical", "text", "time", "vector" or "ignore". An undeclared feature
+        counts each value by the kind that it has.
     alpha
         Additive smoothing of categories and words.
     ddof
@@ -64,13 +64,19 @@ class NaiveBayes(base.Classifier):
     costs
         `costs[truth][answer]`. The answer is then the class of least expected cost.
     min_confidence
-        The answer is None when no class is at least this probable.
+        The answer is None when no class is at least this probable, or nothing in the row is known.
     labels
         If given, any other label is refused.
     limits
         Bounds on "features", "classes", "values" per feature and "model_bytes".
     date_order
         "dmy" or "mdy", for dates like 01/02/2026.
+    max_words
+        A longer text counts as at most this many different words.
+    subwords
+        Also count each word's runs of four characters, which helps with typos and inflections.
+    markup
+        Read HTML as its text, and count the host of each URL and address.
 
     Examples
     --------
@@ -100,6 +106,9 @@ class NaiveBayes(base.Classifier):
     labels = _setting("labels")
     limits = _setting("limits")
     date_order = _setting("date_order")
+    max_words = _setting("max_words")
+    subwords = _setting("subwords")
+    markup = _setting("markup")
 
     def __init__(
         self,
@@ -116,6 +125,9 @@ class NaiveBayes(base.Classifier):
         labels: Sequence[Label] | None = None,
         limits: Mapping[str, int] | None = None,
         date_order: DateOrder | None = None,
+        max_words: int = 200,
+        subwords: bool = False,
+        markup: bool = True,
     ) -> None:
         given = locals()
         settings = {name: given[name] for name in Options.model_fields if given[name] is not None}
@@ -700,4 +712,5 @@ class PendingRows:
             self._scored = []
             self._records = []
             self._engine.catch_up()
-            return scored + self._engine.run(batches.from_records(records), scoring=True)
+            encoded = batches.from_records(self._engine.encoder, records)
+            return scored + self._engine.run(encoded, scoring=True)

@@ -1,6 +1,7 @@
 """What a model has learned, feature by feature."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from streamnb.errors import InvalidConfig
 from streamnb.model.arrays import Arrays, Counters
 from streamnb.model.kernels.layout import MOMENT_NAMES
 from streamnb.model.schema import Schema
+from streamnb.model.tokens import PIECE
 from streamnb.model.values import Kind, Label, printable, respelled, shown
 from streamnb.native.arrays import Array
 
+_N, _MEAN = map(MOMENT_NAMES.index, ("n", "mean"))
 _FEW_VALUES = 50
 _MOST_SHOWN = 30
 
@@ -128,6 +131,8 @@ class Description:
         return "\n".join(printable(line.rstrip()) for line in lines)
 
     def _about(self, name: str, distinct: dict[str, int]) -> str:
+        if length := self.schema.features[name].length:
+            return f"{length:,} numbers"
         if self.schema.features[name].axis == "lane":
             profile = self._number_profile(name, 1.0)
             return f"mean {profile.mean:,.4g}, sd {profile.sd:,.4g}"
@@ -146,7 +151,8 @@ class Description:
         member = self.schema.member(feature, "continuous")
         if not member:
             kind = self.schema.features[feature].kind
-            raise InvalidConfig(f"feature {shown(feature)} is {kind}, and has `counts` instead")
+            other = "means" if kind == "vector" else "counts"
+            raise InvalidConfig(f"feature {shown(feature)} is {kind}, and has `{other}` instead")
         lane = self.arrays["moments"][member.place]
         return [lane[:, MOMENT_NAMES.index(name)] for name in ("n", "mean", "m2")]
 
@@ -157,6 +163,14 @@ class Description:
         variance = np.divide(m2, divisor, out=np.zeros_like(m2), where=divisor > 0)
         rows = np.column_stack([n / self.scale, mean, variance]).tolist()
         return self._by_label([Moments(*row) for row in rows], n > 0)
+
+    def means(self, feature: str) -> dict[Label, Array]:
+        """A vector feature's mean in each class that has seen it."""
+        member = self.schema.member(feature, "vector")
+        if not member:
+            raise InvalidConfig(f"{shown(feature)} is no feature with vectors")
+        lanes = self.arrays["moments"][member.place : member.places.stop]
+        return self._by_label(list(lanes[:, :, _MEAN].T), lanes[0, :, _N] > 0)
 
     def counts(self, feature: str) -> dict[str, dict[Label, float]]:
         """Each category's or word's weight in each class that has seen it."""
@@ -181,7 +195,10 @@ class Description:
         fields = _Fields(arrays, weight, len(self.schema.fields))
         features = {}
         for name, feature in self.schema.features.items():
-            if feature.axis == "lane":
+            if feature.length:
+                per_row = float(arrays["moments"][feature.place, :, _N].sum() / weight)
+                features[name] = FeatureProfile("vector", per_row, max(1 - per_row, 0.0))
+            elif feature.axis == "lane":
                 features[name] = self._number_profile(name, weight)
             else:
                 features[name] = self._field_profile(feature.kind, feature.places[-1], fields)
@@ -215,11 +232,27 @@ class Description:
     def telling_values(self, most: int = 15) -> list[Telling]:
         """The values that tell most about one class: by their log odds, less two standard errors,
         so that neither common words nor flukes come first."""
+        return list(itertools.islice(self._telling(), most))
+
+    def telling_words(self, most: int = 8) -> dict[Label, list[Telling]]:
+        """The words that tell most about each class that has any, ranked in the same way."""
+        by_class: dict[Label, list[Telling]] = {}
+        for each in self._telling(only_words=True):
+            words = by_class.setdefault(each.label, [])
+            if len(words) < most:
+                words.append(each)
+        return by_class
+
+    def _telling(self, only_words: bool = False) -> Iterator[Telling]:
         counts = self.arrays["counts"] / self.scale
         fields = self.arrays["value_fields"]
         if not counts.size or len(self.schema.labels) < 2:
-            return []
-        common = np.argsort(-counts.sum(axis=1), kind="stable")[:50_000]
+            return
+        is_word = np.frombuffer(self.schema.field_is_text, bool)[fields]
+        first_bytes = self.arrays["value_text"][self._ends - self.arrays["value_lengths"]]
+        is_piece = is_word & (first_bytes == ord(PIECE)) & self.schema.options.subwords
+        wanted = np.flatnonzero(~is_piece & (is_word | (not only_words)))
+        common = wanted[np.argsort(-counts[wanted].sum(axis=1), kind="stable")[:50_000]]
         own = counts[common]
         totals = self.arrays["totals"][fields[common]] / self.scale
         others = own.sum(axis=1, keepdims=True) - own
@@ -229,17 +262,14 @@ class Description:
         sureness[(own < 2) | (lift <= 0)] = -np.inf
         labels = sureness.argmax(axis=1)
         best = sureness.max(axis=1)
-        return [
-            Telling(
+        for i in np.argsort(-best, kind="stable")[: np.isfinite(best).sum()]:
+            yield Telling(
                 self.schema.fields[fields[common[i]]],
                 self._value(common[i]),
                 self.schema.labels[labels[i]],
                 float(lift[i, labels[i]]),
                 float(own[i].sum()),
             )
-            for i in np.argsort(-best, kind="stable")[:most]
-            if best[i] > -np.inf
-        ]
 
     def separation(self, feature: str) -> float:
         """The share of a continuous feature's variance that lies between the classes, 0 to 1."""

@@ -23,7 +23,7 @@ from streamnb.model.kernels.state import Size
 from streamnb.model.kernels.statistics.steps import NO_OBJECTION, NO_SUCH_CLASS, NO_SUCH_NUMBER
 from streamnb.model.names import lineage
 from streamnb.model.results import Answered, Reasons, Scored, Summary
-from streamnb.model.rows import batches, frames, records
+from streamnb.model.rows import batches, records
 from streamnb.model.rows.encoding import UNSEEN, RowEncoder, Skipped, new_features
 from streamnb.model.schema import MANY_KEYS, Schema
 from streamnb.model.statistics import NO_SCORES, Statistics
@@ -86,7 +86,8 @@ class Engine:
         if statistics.direct is not old:  # A signal handler that saves has done it meanwhile.
             return
         new = Statistics(schema, with_text(arrays, schema.options, fields), Size()).direct
-        queue = b"".join(records.with_text(each, fields) for each in records.waiting(self.queue))
+        waiting = records.waiting(self.queue)
+        queue = b"".join(records.with_text(each, fields, schema.options.markup) for each in waiting)
         did_differ = self._schema_may_differ
         self._schema_may_differ = True
         if statistics.direct is old:
@@ -222,7 +223,7 @@ class Engine:
         """`learn` for one row, which may bring a class or features."""
 
         def encode(encoder: RowEncoder) -> batches.Encoded:
-            return batches.from_records(batches.row_to_learn(encoder, x, y, w, is_late))
+            return batches.from_records(encoder, batches.row_to_learn(encoder, x, y, w, is_late))
 
         return self.learn(encode, scoring)
 
@@ -328,9 +329,8 @@ class Engine:
         """`score_row` for many. With `reasons` it also says what added nothing in each."""
         self.catch_up()
         self._review()
-        batch = frames.as_batch(X)
-        encoded = batches.to_score(self.encoder, batch)
-        out = new_scores(len(batch), len(self.schema.labels))
+        encoded = batches.to_score(self.encoder, X)
+        out = new_scores(encoded.rows, len(self.schema.labels))
         ignored: dict[int, Reasons] = {}
         if reasons:
             for row, name, reason in encoded.skipped:

@@ -9,9 +9,10 @@ from streamnb.model.engine import Engine
 from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, PREDICT, PRIOR
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.plain.explaining import list_terms
+from streamnb.model.tokens import PIECE
 from streamnb.model.values import Label, Row, as_scalar
 from streamnb.model.weighted import explaining as weighted
-from streamnb.native.arrays import Array
+from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import call
 
 
@@ -21,7 +22,7 @@ class Share:
 
     feature: str
     value: str | float | None
-    """The number, category, word or recent count. None for the words that a text lacks."""
+    """The number, category, word or recent count. None for a vector, or the words a text lacks."""
     log_odds: float
 
 
@@ -37,6 +38,10 @@ class Explanation:
     shares: list[Share] = field(default_factory=list)
     ignored: dict[str, str] = field(default_factory=dict)
     unseen_words: dict[str, list[str]] = field(default_factory=dict)
+
+
+_Term = tuple[list[int], Share]
+"""A share, after the owners that it is the sum of. A word has its pieces' too."""
 
 
 def explain(engine: Engine, x: Row) -> Explanation:
@@ -59,7 +64,8 @@ def explain(engine: Engine, x: Row) -> Explanation:
         return result
     record = engine.encoder.encode(x, 0, 1.0, [])
     terms, contributions = _contributions(engine, record, result)
-    rows = contributions[[PRIOR, *(owner for owner, _ in terms)], : len(schema.labels)]
+    owners = [[PRIOR], *(each for each, _ in terms)]
+    rows = np.array([contributions[each, : len(schema.labels)].sum(axis=0) for each in owners])
     scores = rows.sum(axis=0)
     if not np.isfinite(scores.max()):
         result.ignored |= {share.feature: "every class is ruled out" for _, share in terms}
@@ -81,16 +87,14 @@ def explain(engine: Engine, x: Row) -> Explanation:
     return result
 
 
-def _contributions(
-    engine: Engine, record: bytes, result: Explanation
-) -> tuple[list[tuple[int, Share]], Array]:
+def _contributions(engine: Engine, record: bytes, result: Explanation) -> tuple[list[_Term], Array]:
     """The row's parts by their owners, and what each owner adds to each class's score."""
     state = engine.statistics.state
     if not engine.schema.options.weighted:
         call(list_terms, engine.statistics.direct.address, record)
         return list(_terms(engine, record, result)), state.scratch.contributions
     terms = list(_terms(engine, record, result))
-    owners = max((owner for owner, _ in terms), default=PRIOR) + 2
+    owners = max((max(each) for each, _ in terms), default=PRIOR) + 2
     return terms, weighted.contributions(state, owners)
 
 
@@ -98,7 +102,7 @@ def _odds(rows: Array, answer: int, runner_up: int) -> list[float]:
     return [0.0 if a == b else a - b for a, b in rows[:, [answer, runner_up]].tolist()]
 
 
-def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple[int, Share]]:
+def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[_Term]:
     """Name the owners of the contributions, from what the kernel left in its scratch."""
     schema = engine.schema
     state = engine.statistics.state
@@ -111,21 +115,44 @@ def _terms(engine: Engine, record: bytes, result: Explanation) -> Iterator[tuple
         if not schema.options.weighted and not sharpness[i]:
             result.ignored[schema.lanes[lane]] = "never varied"
         else:
-            yield FIRST_NUMBER + i, Share(schema.lanes[lane], value, 0.0)
-    spans = scratch.spans[: engine.statistics.scalar("row_spans")]
-    used = scratch.cells[: spans["stop"].max(initial=0)]
-    cells = used[["slot", "start", "stop", "fold", "owner"]].tolist()
-    for place, first, stop, span_owner in spans[["field", "first", "stop", "owner"]].tolist():
-        name = schema.fields[place]
+            yield [FIRST_NUMBER + i], Share(schema.lanes[lane], value, 0.0)
+    vectors = scratch.vectors[: engine.statistics.scalar("row_vectors")]
+    for lane, owner in vectors[["lane", "owner"]].tolist():
+        yield [owner], Share(schema.lanes[lane], None, 0.0)
+    for span in scratch.spans[: engine.statistics.scalar("row_spans")]:
         if not schema.options.weighted:
-            yield span_owner, Share(name, None, 0.0)
-        for slot, start, end, fold, owner in cells[first:stop]:
-            text = record[start:end]
-            value = (text.lower() if fold else text).decode()
-            if slot >= 0:
-                yield owner, Share(name, value, 0.0)
-                if schema.options.weighted and state.weights.recent_inputs[place] != NOWHERE:
-                    count = weighted.recent_count(state, slot)
-                    yield owner + 1, Share(f"{name}.recent", count or None, 0.0)
-            elif schema.field_is_text[place]:
-                result.unseen_words.setdefault(name, []).append(value)
+            yield [span["owner"]], Share(schema.fields[span["field"]], None, 0.0)
+        yield from _values(engine, record, span, result)
+
+
+def _values(engine: Engine, record: bytes, span: Record, result: Explanation) -> Iterator[_Term]:
+    """The terms of one field's categories or words."""
+    schema = engine.schema
+    state = engine.statistics.state
+    scratch = state.scratch
+    place = span["field"]
+    name = schema.fields[place]
+    is_rewritten = span["text"] == scratch.tokens.ctypes.data
+    text = (
+        scratch.tokens[: engine.statistics.scalar("token_bytes")].tobytes()
+        if is_rewritten
+        else record
+    )
+    has_recent = schema.options.weighted and state.weights.recent_inputs[place] != NOWHERE
+    cells = scratch.cells[span["first"] : span["stop"]]
+    owners: dict[str, list[int]] = {}
+    word = ""
+    for slot, start, end, fold, owner in cells[["slot", "start", "stop", "fold", "owner"]].tolist():
+        value = (text[start:end].lower() if fold else text[start:end]).decode()
+        is_piece = is_rewritten and value.startswith(PIECE)
+        if not is_piece:
+            word = value
+        if slot >= 0:
+            owners.setdefault(word, []).append(owner)
+        elif schema.field_is_text[place] and not is_piece:
+            result.unseen_words.setdefault(name, []).append(value)
+        if slot >= 0 and has_recent:
+            count = weighted.recent_count(state, slot)
+            yield [owner + 1], Share(f"{name}.recent", count or None, 0.0)
+    for value, each in owners.items():
+        yield each, Share(name, value, 0.0)

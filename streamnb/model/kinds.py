@@ -10,6 +10,7 @@ from streamnb.errors import InvalidRow
 from streamnb.model import dates, forms
 from streamnb.model.numerals import PLACEHOLDERS, read_number
 from streamnb.model.values import Kind, as_scalar, form_of, number_of, time_of, time_parts
+from streamnb.model.vectors import is_vector
 from streamnb.model.words import is_sentence
 
 _WORDS_OF_NAME = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|[^\W_]+|#")
@@ -31,6 +32,7 @@ _CODE = re.compile(r"[0+]\d+|\d{16,}")
 # How many values it takes to tell that they do not repeat, with and without a name like an id's.
 _FEWEST_IDS = 5
 _FEWEST_UNNAMED_IDS = 50
+_VECTORS_LOOKED_AT = 50
 
 
 class Verdict(NamedTuple):
@@ -143,6 +145,9 @@ def judge(
     Only a caller that has seen enough of the values `may_ignore` a feature.
     """
     present = [value for value in map(as_scalar, values) if value is not None]
+    some = present[:_VECTORS_LOOKED_AT]
+    if 2 * sum(map(is_vector, some)) >= len(some) > 0:
+        return Verdict("vector", "long lists of fractions")
     if any(type(value) is list for value in present):
         items = [item for each in present for item in (each if type(each) is list else [each])]
         if 3 * sum(map(reads_as_sentence, items)) > len(items):

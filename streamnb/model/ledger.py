@@ -14,6 +14,7 @@ import numpy as np
 from streamnb.errors import InvalidSnapshot
 from streamnb.model.dates import DateOrder
 from streamnb.model.options import Mixed, Options, Renames
+from streamnb.model.tokens import TextRules
 from streamnb.model.values import Kind
 from streamnb.native.arrays import Array
 
@@ -44,6 +45,12 @@ class DateOrderChanged(msgspec.Struct, tag=True):
     former: DateOrder | None
 
 
+class TextRulesChanged(msgspec.Struct, tag=True):
+    """A string's words are counted otherwise than in the earlier rows."""
+
+    former: TextRules
+
+
 class Merged(msgspec.Struct, tag=True):
     """Another model was added, which had this provenance and then these notes."""
 
@@ -53,7 +60,7 @@ class Merged(msgspec.Struct, tag=True):
     """How far this model's clock was ahead of the other's."""
 
 
-Change = Relabelled | Restarted | HalfLifeChanged | DateOrderChanged
+Change = Relabelled | Restarted | HalfLifeChanged | DateOrderChanged | TextRulesChanged
 Note = Change | Merged
 
 
@@ -68,7 +75,7 @@ def notes_on_options(
         and new.declared_kind(name) != "ignore"
         and name not in learned
     ]
-    dropped = new.would_drop(learned, old.text_model)
+    dropped = new.would_drop(learned, old)
     # What is ignored from now on is noted once that ends, under the one name that covers it all.
     # A mixed feature that is declared as one of its kinds keeps the values of that kind.
     restarted = [
@@ -76,15 +83,20 @@ def notes_on_options(
     ]
     restarted += no_longer_ignored
     notes: list[Note] = [Restarted(restarted)] if restarted else []
-    return notes + _notes_on_half_life(old, new) + _notes_on_date_order(old, new)
+    return notes + _notes_on_half_life(old, new) + _notes_on_reading(old, new)
 
 
 def _notes_on_half_life(old: Options, new: Options) -> list[Note]:
     return [] if new.half_life == old.half_life else [HalfLifeChanged(bool(old.half_life))]
 
 
-def _notes_on_date_order(old: Options, new: Options) -> list[Note]:
-    return [] if new.date_order == old.date_order else [DateOrderChanged(old.date_order)]
+def _notes_on_reading(old: Options, new: Options) -> list[Note]:
+    notes: list[Note] = []
+    if new.date_order != old.date_order:
+        notes.append(DateOrderChanged(old.date_order))
+    if new.text_rules != old.text_rules:
+        notes.append(TextRulesChanged(old.text_rules))
+    return notes
 
 
 class _Stored(msgspec.Struct):
@@ -126,8 +138,8 @@ class Ledger:
         our_clock, their_clock = clocks
         restart = _notes_on_half_life(their_options, our_options)
         lead = our_clock if restart else our_clock - their_clock
-        reordered = _notes_on_date_order(their_options, our_options)
-        note = Merged(other.provenance, [*other.notes, *restart, *reordered], lead)
+        reread = _notes_on_reading(their_options, our_options)
+        note = Merged(other.provenance, [*other.notes, *restart, *reread], lead)
         ids = _interleaved(self.event_ids, other.event_ids)
         return dataclasses.replace(self, event_ids=ids, notes=(*self.notes, note))
 

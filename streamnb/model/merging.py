@@ -26,17 +26,19 @@ def merged(engine: Engine, other: Engine) -> Engine:
     _follow_texts_of(engine, other)
     ours, arrays = engine.copied()
     theirs = other.schema
-    text_model = theirs.options.text_model
-    clashes = ours.options.would_drop(theirs.learned_kinds(), text_model, theirs.mixed())
+    clashes = ours.options.would_drop(theirs.learned_kinds(), theirs.options, theirs.mixed())
     mixed = ours.mixed().keys() | theirs.mixed().keys()
     for name, feature in theirs.features.items():
         kind = ours.features.get(name, feature).kind
         if kind != feature.kind and name not in mixed:
             clashes.append(name)
+    for key, member in theirs.members.items():
+        if ours.members.get(key, member).length != member.length:
+            clashes.append(key[0])
     if clashes:
         raise InvalidConfig(
             f"the models count feature {shown(clashes[0])} in different ways;"
-            " declare its kind before they learn"
+            " give both the same kind for it, the same text settings, and vectors of one length"
         )
     multiply_weights(other.statistics.direct.address, Counters.of(arrays).scale)
     added = other.statistics.arrays()
@@ -135,7 +137,7 @@ def joined(
         for schema in schemas:
             for (name, _), member in schema.members.items():
                 if (name, member.kind) not in dropped and not result.member(name, member.kind):
-                    result.add_feature(name, member.kind, member.leaving)
+                    result.add_feature(name, member.kind, member.leaving, member.length)
             # Only another model's classes are matched by spelling. One's own all stay.
             add_class = result.class_of if result.labels else result.add_class
             for label in schema.labels:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from streamnb.errors import InvalidConfig, InvalidRow
 from streamnb.model.dates import DateOrder
 from streamnb.model.names import Covering, lineage
+from streamnb.model.tokens import TextRules
 from streamnb.model.values import Kind, Label, as_scalar, name_of, shown
 
 BAG = "words"
@@ -98,6 +99,9 @@ class Options(Settings):
     default_kind: DefaultKind | None = None
     date_order: DateOrder | None = None
     text_model: TextModel = "multinomial"
+    max_words: int = Field(default=200, ge=1, le=10**9)
+    subwords: bool = False
+    markup: bool = True
     priors: dict[Name, Annotated[float, Field(gt=0, le=1e15)]] = {}
     costs: dict[Name, dict[Name, Annotated[float, Field(ge=-1e15, le=1e15)]]] = {}
     min_confidence: float = Field(default=0.0, ge=0, le=1)
@@ -131,6 +135,18 @@ class Options(Settings):
     def named_labels(self) -> set[str]:
         """Every label that the settings mention."""
         return self.allowed_labels.union(self.costs, *self.costs.values())
+
+    @property
+    def text_rules(self) -> TextRules:
+        """The settings that say how a string is counted."""
+        return TextRules(self.max_words, self.subwords, self.markup)
+
+    def counts_words_like(self, other: "Options") -> bool:
+        """Whether a text feature's counts mean the same under both."""
+        are_both_bernoulli_or_not = (self.text_model == "bernoulli") == (
+            other.text_model == "bernoulli"
+        )
+        return are_both_bernoulli_or_not and self.subwords == other.subwords
 
     def relabelled(self, renames: Renames) -> Self:
         """These options, for a model whose classes are renamed, merged or retired."""
@@ -195,10 +211,10 @@ class Options(Settings):
         return self.checked(self.model_dump() | changes)
 
     def would_drop(
-        self, kinds: Mapping[str, Kind], text_model: TextModel, mixed: Mixed | None = None
+        self, kinds: Mapping[str, Kind], former: "Options", mixed: Mixed | None = None
     ) -> list[str]:
-        """Of a model with these kinds and text model, the features that cannot carry over whole."""
-        counts_words_differently = (text_model == "bernoulli") != (self.text_model == "bernoulli")
+        """Of a model with these kinds and options, the features that cannot carry over whole."""
+        counts_words_differently = not self.counts_words_like(former)
         declarations = self.declarations
         dropped = []
         for name, kind in kinds.items():

@@ -27,20 +27,19 @@ def reconfigured(engine: Engine, options: Options) -> Engine:
     if options.weighted and not old.options.weighted:
         categories = np.flatnonzero(np.logical_not(schema.field_is_text))
         rows = faded_rows(arrays, bool(options.half_life))
-        arrays |= changes.started(lengths, categories, rows)
+        arrays |= changes.started(lengths, schema.number_lanes(), categories, rows)
     return within_limits(Engine(schema, arrays))
 
 
 def _dropped_members(old: Schema, options: Options) -> list[tuple[str, Kind]]:
     """Declaring a feature of mixed kinds keeps the member of that kind. If that is its first, the
     others stay too, and get no more values."""
-    text_model = old.options.text_model
-    affected = set(options.would_drop(old.learned_kinds(), text_model))
-    counts_words_alike = (text_model == "bernoulli") == (options.text_model == "bernoulli")
+    affected = set(options.would_drop(old.learned_kinds(), old.options))
+    counts_words_alike = options.counts_words_like(old.options)
     return [
         (name, member.kind)
         for (name, _), member in old.members.items()
-        if (name in affected and options.would_drop({name: member.kind}, text_model))
+        if (name in affected and options.would_drop({name: member.kind}, old.options))
         or (member.kind == "text" and not counts_words_alike)
     ]
 

@@ -69,9 +69,9 @@ class _Tokens:
 
 
 def resplit(
-    arrays: Arrays, tokens: Mapping[int, list[str]], fits: Fits = lambda *_: True
+    arrays: Arrays, tokens: Mapping[int, Mapping[str, float]], fits: Fits = lambda *_: True
 ) -> tuple[Arrays, Links]:
-    """`tokens` says what some slots become. Only those cost more than a copy."""
+    """`tokens` says what some slots become, and how often. The others are only copied."""
     fields = arrays["value_fields"]
     lengths = arrays["value_lengths"]
     stays = np.ones(len(fields), bool)
@@ -79,16 +79,17 @@ def resplit(
     staying = np.where(stays, np.cumsum(stays) - 1, -1)
     slots = _Tokens(arrays, stays, staying, fits)
     overflow = arrays["overflow"].copy()
-    found: list[tuple[int, int, int]] = []
+    found: list[tuple[int, int, float]] = []
     for old, pieces in tokens.items():
         field = int(fields[old])
-        for token, count in Counter(pieces).items():
+        for token, count in pieces.items():
             slot = slots.slot_of(field, token)
             if slot is None:
                 overflow[field] += 1
             else:
                 found.append((old, slot, count))
-    olds, news, repeats = np.array(sorted(found), np.int64).reshape(-1, 3).T
+    *places, repeats = np.array(sorted(found), np.float64).reshape(-1, 3).T
+    olds, news = (each.astype(np.int64) for each in places)
 
     counts = np.zeros((slots.count, arrays["counts"].shape[1]))
     counts[: stays.sum()] = arrays["counts"][stays]
@@ -110,7 +111,7 @@ def resplit(
     links = Links(
         np.insert(unsplit, at, olds),
         np.insert(staying[unsplit], at, news),
-        np.insert(np.ones_like(unsplit), at, repeats),
+        np.insert(np.ones(len(unsplit)), at, repeats),
         staying,
     )
     return _recounted(result, np.unique(fields[~stays])), links

@@ -2,11 +2,12 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
-from streamnb.model import forms
+from streamnb.model import forms, vectors
 from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kinds import kind_of, kind_of_leaving, leaving_forms
 from streamnb.model.names import Objects
@@ -35,6 +36,8 @@ class Feature(NamedTuple):
     """Its first lane, or its first field."""
     leaving: int = 0
     """The `forms` of the values that it leaves to another member, though they would fit."""
+    length: int = 0
+    """A vector's numbers, each of which has a lane."""
 
     @property
     def axis(self) -> str:
@@ -43,8 +46,9 @@ class Feature(NamedTuple):
 
     @property
     def places(self) -> range:
-        """One, or one for each part, as a time has for its hour and its weekday."""
-        return range(self.place, self.place + (len(FEATURE_KINDS[self.kind].parts) or 1))
+        """One, or one for each of a vector's numbers, or for a time's hour and its weekday."""
+        count = self.length or len(FEATURE_KINDS[self.kind].parts) or 1
+        return range(self.place, self.place + count)
 
     def leaves(self, value: Any) -> bool:
         """Whether it leaves that value to another member."""
@@ -83,6 +87,7 @@ class Schema:
         self.class_by_spelling: dict[type, dict[Any, int]] = {}
         """Labels as they were given, by type first, because True equals 1."""
         self._objects = Objects()
+        self._first_vector_lane = math.inf
 
     def name_of_key(self, key: Any) -> str:
         """The name that a row's key stands for."""
@@ -155,12 +160,20 @@ class Schema:
     def feature_at(self, axis: str, place: int) -> str:
         """The name of the feature that has this lane or field."""
         name = self._names_on(axis)[place]
-        member = self.member(name, "continuous" if axis == "lane" else "categorical")
-        is_own_name = member and member.place == place
+        member = self.member(name, "categorical")
+        is_own_name = axis == "lane" or (member and member.place == place)
         return name if is_own_name else name.rpartition(".")[0]
 
     def _names_on(self, axis: str) -> list[str]:
         return self.lanes if axis == "lane" else self.fields
+
+    def number_lanes(self) -> list[int]:
+        """Those of the continuous features. The others are vectors'."""
+        return [each.place for each in self.members.values() if each.kind == "continuous"]
+
+    def has_vectors(self) -> bool:
+        """Whether any feature is one."""
+        return self._first_vector_lane < len(self.lanes)
 
     def kinds(self) -> dict[str, Kind]:
         """Every feature that was met or declared."""
@@ -199,15 +212,18 @@ class Schema:
             declared = self.options.declared_kind(name)
             if self.crowded_out(name):
                 continue
-            if name in self.features and not declared:
-                self.add_feature(name, self.kind_of_misfit(name, value))
-            elif declared:
-                self.add_feature(name, declared)
+            leaving = 0
+            if declared:
+                kind = declared
+            elif name in self.features:
+                kind = self.kind_of_misfit(name, value)
             else:
                 kind = "categorical" if name in coded else kind_of(name, value)
-                self.add_feature(name, kind, leaving_forms(name, kind, value))
+                leaving = leaving_forms(name, kind, value)
+            numbers = vectors.vector_of(value, name) if kind == "vector" else None
+            self.add_feature(name, kind, leaving, len(numbers or ()))
 
-    def add_feature(self, name: str, kind: Kind, leaving: int = 0) -> None:
+    def add_feature(self, name: str, kind: Kind, leaving: int = 0, length: int = 0) -> None:
         """Give a member the next lane or field. Raises `InvalidRow` past the limit."""
         if self.member(name, kind):
             raise InvalidRow(f"feature {shown(name)} is given twice")
@@ -219,9 +235,11 @@ class Schema:
             )
         rules = FEATURE_KINDS[kind]
         names = self._names_on(rules.axis)
-        new_names = [f"{name}.{part}" for part in rules.parts] or [name]
+        new_names = [f"{name}.{part}" for part in rules.parts] or [name] * (length or 1)
         declared = self.options.declared_kind(name)
-        member = Feature(kind, len(names), 0 if declared else leaving & forms.ALL)
+        member = Feature(kind, len(names), 0 if declared else leaving & forms.ALL, length)
+        if length:
+            self._first_vector_lane = min(self._first_vector_lane, member.place)
         self.members[name, family_of(kind)] = member
         self.features.setdefault(name, member)
         names += new_names
@@ -298,6 +316,8 @@ class Schema:
         classes, lanes, fields = extent
         if len(self.labels) > classes:
             self.class_by_spelling.clear()
+        if lanes <= self._first_vector_lane:
+            self._first_vector_lane = math.inf
         del self.labels[classes:], self.lanes[lanes:]
         del self.fields[fields:], self.field_is_text[fields:], self.field_may_become_text[fields:]
         for features in (self.features, self.members):

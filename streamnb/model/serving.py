@@ -1,13 +1,21 @@
-"""What a worker needs of a model, and its users do not."""
+"""What a worker or an adapter needs of a model, and its users do not."""
 
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from streamnb.model import dates
+import numpy as np
+import pyarrow as pa
+
+from streamnb.model import dates, tokens
+from streamnb.model.arrays import Arrays, add_values
 from streamnb.model.classifier import NaiveBayes
+from streamnb.model.engine import Engine
+from streamnb.model.kernels.state import Size
 from streamnb.model.ledger import Ledger
-from streamnb.model.values import Kind, Row
+from streamnb.model.options import BAG
+from streamnb.model.rows.shaping import why_unusable
+from streamnb.model.values import Kind, Row, string_of
 
 
 def take_ledger(model: NaiveBayes) -> Ledger:
@@ -39,8 +47,20 @@ def with_dates_read(model: NaiveBayes, flat: Row, order: dates.DateOrder | None)
     return row
 
 
+def with_texts_read(model: NaiveBayes, flat: Row, rules: tokens.TextRules) -> dict[Any, Any]:
+    """A flat row whose texts are the maps of tokens that those rules give."""
+    row = dict(flat)
+    with model._lock:
+        schema = model._engine.learned_schema()
+        for name, value in flat.items():
+            is_text = schema.kind_to_shape(name) == "text" and not schema.is_leaving(name, value)
+            if is_text and type(value) in (str, list) and value and not why_unusable(value, "text"):
+                row[name] = tokens.counted(str(string_of(value, name, "text")), rules)
+    return row
+
+
 def left_out(model: NaiveBayes, x: Row) -> list[str]:
-    """The names of the row's values that cannot be used, such as a list of fractions."""
+    """The names of the row's values that cannot be used, such as a vector of a wrong length."""
     with model._lock:
         return model._engine.left_out(x)
 
@@ -54,6 +74,25 @@ def noting_left_out(model: NaiveBayes) -> Iterator[list[str]]:
         yield encoder.left_out
     finally:
         encoder.left_out = None
+
+
+def admit_columns(model: NaiveBayes, columns: int) -> None:
+    """Make each column of a sparse matrix a known token, also one that no row has had.
+
+    That is how scikit-learn smooths. The model's limits must have room for them.
+    """
+    with model._lock:
+        schema, arrays = model._engine.copied()
+        lacking = columns - len(arrays["counts"])
+        if not lacking or BAG not in schema.features:
+            return
+        offsets, text = pa.array(np.arange(columns)).cast(pa.large_string()).buffers()[1:]
+        lengths = np.diff(np.frombuffer(offsets, np.int64, columns + 1)).astype(np.int32)
+        values: Arrays = {"value_text": np.frombuffer(text, np.uint8), "value_lengths": lengths}
+        model._engine.encoder.admit_no_label()
+        engine = Engine(schema, arrays, Size(slots=lacking, text=len(text)))
+        add_values(engine.statistics.state, values, np.full(columns, schema.features[BAG].place))
+        model._engine = engine
 
 
 def has_class(model: NaiveBayes, name: Any) -> bool:

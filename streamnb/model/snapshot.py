@@ -1,6 +1,7 @@
 """A model as a snapshot's contents, and back. Nothing reaches a kernel unchecked."""
 
 from streamnb.errors import InvalidSnapshot
+from streamnb.model import vectors
 from streamnb.model.arrays import Arrays, Counters, size_of
 from streamnb.model.container import Contents
 from streamnb.model.engine import Engine
@@ -26,6 +27,8 @@ def contents_of(engine: Engine) -> Contents:
 
 def _listed(name: str, member: Feature) -> list[object]:
     """A feature with values of mixed kinds is listed once for each."""
+    if member.length:
+        return [name, member.kind, member.leaving, member.length]
     return [name, member.kind, member.leaving] if member.leaving else [name, member.kind]
 
 
@@ -35,9 +38,13 @@ def engine_from(contents: Contents) -> Engine:
     try:
         model = header["model"]
         schema = Schema(Options.checked(model["options"]))
-        for name, kind, *leaving in model["features"]:
+        for name, kind, *more in model["features"]:
             _require(kind in FEATURE_KINDS, "a feature has no kind")
-            schema.add_feature(feature_name(name), kind, *leaving)
+            leaving, length = [*more, 0, 0][:2]
+            lengths = range(vectors.SHORTEST, vectors.LONGEST + 1) if kind == "vector" else [0]
+            _require(length in lengths, "a feature has a wrong length")
+            schema.add_feature(feature_name(name), kind, leaving, length)
+            _require(len(schema.lanes) <= len(stored["moments"]), "wrong sizes")
         for label in model["labels"]:
             schema.add_class(label)
         engine = Engine(schema, _checked(stored, schema))

@@ -26,7 +26,6 @@ from streamnb.model.kernels.state import Size, State, byte_costs
 from streamnb.model.kernels.unlearning import unlearn
 from streamnb.model.kernels.vocabulary import model_bytes
 from streamnb.model.kernels.weighted import loop as weighted
-from streamnb.model.options import Options
 from streamnb.model.schema import Extent, Schema
 from streamnb.model.weighted import storing
 from streamnb.model.weighted.fitting import fitted
@@ -53,9 +52,10 @@ class TooLarge(InvalidRow):
 class Direct:
     """A state, with the kernels' arguments laid out when first needed, for calls of one row."""
 
-    def __init__(self, state: State, options: Options) -> None:
+    def __init__(self, state: State, schema: Schema) -> None:
         self.state = state
-        self._options = options
+        self._options = schema.options
+        self.has_vectors = schema.has_vectors()
         self._out = new_scores(1, state.room.classes, state.room.fields + 1)
         # What `score` has written. Memory views are quicker to read than arrays.
         self.values = self._out.values[0].data
@@ -74,7 +74,8 @@ class Direct:
     @functools.cached_property
     def loop(self) -> Loop:
         """The compiled loop for the model's settings."""
-        loop = weighted.loop if self._options.weighted else plain.loop_for(self._options)
+        options = self._options
+        loop = weighted.loop if options.weighted else plain.loop_for(options, self.has_vectors)
         return specialise(loop, self.address, _NO_TABLE, _NO_SCORES, 0, 0, bytearray(), 0)
 
     @functools.cached_property
@@ -97,7 +98,7 @@ class Statistics:
     def __init__(self, schema: Schema, arrays: Arrays | None, more: Size) -> None:
         self.schema = schema
         self._byte_costs = byte_costs(schema.options)
-        self.direct = Direct(self._allocated(arrays, more), schema.options)
+        self.direct = Direct(self._allocated(arrays, more), schema)
         self._sentences = Sentences(self.state.vocabulary)
 
     @property
@@ -166,7 +167,13 @@ class Statistics:
             text_bytes += self.scalar("live_bytes")
         is_in_doubt = rows > 1 and self.size_in_bytes(text_bytes) > limit
         room = self.state.room
-        if is_in_doubt or extent.lanes > room.lanes or extent.fields > room.fields:
+        needs_other_loop = self.schema.has_vectors() and not self.direct.has_vectors
+        if (
+            is_in_doubt
+            or needs_other_loop
+            or extent.lanes > room.lanes
+            or extent.fields > room.fields
+        ):
             self.make_room(Size())
         self._describe_schema(self.state)
         self.schedule_review()
@@ -249,7 +256,7 @@ class Statistics:
     def unlearn(self, record: bytes, age: int) -> tuple[int, int]:
         """Gives what the kernel `unlearn` does."""
         self.fit_if_due()
-        self._grow_scratch(len(record))
+        self._grow_scratch(2 * len(record))
         return call(unlearn, self.direct.address, record, age)
 
     def attend_to(self, need: int) -> None:
@@ -292,7 +299,7 @@ class Statistics:
         self._replace(old, self._allocated(arrays, more))
 
     def _replace(self, old: Direct, state: State) -> None:
-        new = Direct(state, self.schema.options)
+        new = Direct(state, self.schema)
         if self.direct is old:  # A signal handler that saves may have grown it, and learned on.
             self.direct = new
 

@@ -20,9 +20,8 @@ from typing import Any, Literal, TypeAlias
 from streamnb.errors import InvalidRow
 from streamnb.model import dates, forms, times
 from streamnb.model.numerals import MISSING, read_number
-from streamnb.model.words import spaced
 
-Kind: TypeAlias = Literal["continuous", "categorical", "text", "time", "ignore"]
+Kind: TypeAlias = Literal["continuous", "categorical", "text", "time", "vector", "ignore"]
 Label: TypeAlias = str | bool | int | float
 Row: TypeAlias = Mapping[Any, Any]
 
@@ -272,20 +271,20 @@ Strings: TypeAlias = str | list[tuple[str, float]]
 
 
 def string_of(value: Any, name: str, kind: str) -> Strings | None:
-    """The value of a categorical or text feature as the kernel takes it. None if it is missing."""
+    """The value of a categorical or text feature, as text. None if it is missing."""
     value = as_scalar(value)
     if value is None:
         return None
     if type(value) is list:
         items = [str(string_of(item, name, "categorical")) for item in value]
         if kind == "text":
-            return spaced(" ".join(items))
+            return " ".join(items)
         return [(item, 1.0) for item in items]
     if kind == "text" and isinstance(value, Mapping):
         # No tokens is an empty document, not a missing one.
         return sorted(_tokens_of(value, name).items()) or " "
     if kind == "text" and isinstance(value, str):
-        return spaced(value) or " "
+        return value
     try:
         return text_of(value, "its value")
     except InvalidRow as error:

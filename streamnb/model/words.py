@@ -1,12 +1,14 @@
 """What counts as a word, and as a sentence.
 
 The kernel splits on ASCII punctuation and lowers ASCII letters. `spaced` does the part that needs
-Unicode's tables, so that the kernel may take every other byte as part of a word.
+Unicode's tables or a parser, so that the kernel may take every other byte as part of a word.
 """
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+
+from streamnb.model.markup import as_shown, hosts_in
 
 # Scripts without spaces, as ranges of code points. These are cut into overlapping pairs.
 _PAIRED = (
@@ -32,6 +34,8 @@ _TRIPLED = (
 )
 _EMOJI = (0x231A, 0x23FF), (0x2600, 0x27BF), (0x2B00, 0x2BFF), (0x1F000, 0x1FAFF)
 LONGEST_CATEGORY = 80
+WHOLE = "\x7f"
+"""Marks a word that has punctuation in it, as a host has, and ends at the next space."""
 
 
 def _any_of(ranges: Iterable[tuple[int, int]]) -> str:
@@ -90,19 +94,41 @@ def _pieces(match: re.Match[str]) -> str:
     return f" {words or run} "
 
 
-def spaced(text: str) -> str:
-    """The text's case-folded words, with only spaces between them."""
-    words = normalised(text).translate(_WORD_CHARACTERS)
+def _words(normal: str) -> str:
+    words = normal.translate(_WORD_CHARACTERS)
     return _UNSPACED.sub(_pieces, words) if _PAST_LATIN.search(words) else words
 
 
+def spaced(text: str, markup: bool) -> str:
+    """The text's case-folded words, with only spaces between them. It is never empty.
+
+    With `markup`, HTML is read as its text, and the host of each link is a word too.
+    """
+    if not markup:
+        return _words(normalised(text)) or " "
+    text, links = as_shown(text)
+    normal = normalised(text)
+    parts = []
+    if links:
+        linked = dict.fromkeys(host for _, host in hosts_in(normalised(" ".join(links))))
+        parts = [WHOLE + host for host in linked]
+    start = 0
+    for place, host in hosts_in(normal):
+        parts += _words(normal[start:place]), WHOLE + host
+        start = place
+    parts.append(_words(normal[start:]))
+    return " ".join(parts) or " "
+
+
 def tokenize(text: str) -> list[str]:
-    """The tokens that the model counts for a string.
+    """The words of a string. `tokens.py` says how much each counts.
 
     >>> tokenize("Free STRASSE, straße! 西瓜很甜🍉")
     ['free', 'strasse', 'strasse', '西瓜', '瓜很', '很甜', '🍉']
+    >>> tokenize("<p>Mail <b>j</b>o@example.com</p>")
+    ['mail', 'jo', 'example.com', 'example', 'com']
     """
-    return spaced(text).split()
+    return spaced(text, markup=True).replace(WHOLE, "").split()
 
 
 def is_word(token: str) -> bool:

@@ -33,6 +33,11 @@ def inlined(function: Function) -> Function:
     return kernel(function, inline=True)
 
 
+def view(function: Function) -> Function:
+    """Compile a step that gives a view of an array, which numba allows only if it inlines it."""
+    return cast(Function, Step(function, {}, {**_OPTIONS, "inline": "always"}, StepCompiler))
+
+
 def also_in_kernels(function: Function) -> Function:
     """Let kernels call a function that stays plain Python."""
     return numba.extending.register_jitable(_nrt=False)(function)

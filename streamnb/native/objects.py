@@ -22,6 +22,7 @@ _extend: Any = numba.extending
 _OBJECT = cgutils.voidptr_t
 _WORD = cgutils.intp_t
 _HEAD = object.__basicsize__  # What every object starts with. It ends with the type.
+_DATA, _DIMENSIONS, _SHAPE, _STRIDES, _, _DTYPE = range(0, 48, 8)  # What follows in an ndarray.
 _C_TYPES = {"p": _OBJECT, "n": _WORD, "i": cgutils.int32_t, "d": ir.DoubleType()}
 
 
@@ -100,7 +101,6 @@ parse_float = _function("PyFloat_FromString", "p", "p")
 set_contains = _function("PySet_Contains", "pp", "i")
 as_float = _function("PyFloat_AsDouble", "p", "d")
 as_int = _function("PyLong_AsSsize_t", "p", "n")
-characters = _function("PyUnicode_GetLength", "p", "n")
 compare = _function("PyUnicode_Compare", "pp", "i")
 utf8 = _function("PyUnicode_AsUTF8AndSize", "pp", "p")
 dict_next = _function("PyDict_Next", "pppp", "i")
@@ -111,12 +111,15 @@ bytes_start = _function("PyBytes_AsString", "p", "p")
 
 
 def has_expected_layout() -> bool:
-    """Whether `type_of` and `float_of` are right here, and a GIL guards borrowed references."""
+    """Whether the functions below are right here, and a GIL guards borrowed references."""
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
     if sys.implementation.name != "cpython" or sys.maxsize < 2**32 or not has_gil:
         return False
     sample = 1.25
     if ctypes.c_int64.from_address(id(sample) + _HEAD - 8).value != id(float):
+        return False
+    array = np.zeros(1)
+    if ctypes.c_int64.from_address(id(array) + _HEAD + _DTYPE).value != id(array.dtype):
         return False
     return ctypes.c_double.from_address(id(sample) + _HEAD).value == sample
 
@@ -131,6 +134,17 @@ def type_of(address: int) -> int:
 def float_of(address: int) -> float:
     """The value of a float."""
     return float(load(address + _HEAD, np.float64))
+
+
+@inlined
+def vector_in(address: int) -> tuple[int, int, int, int]:
+    """An ndarray's dtype, start, stride and length. The length is 0 unless it has one dimension."""
+    fields = address + _HEAD
+    if load(fields + _DIMENSIONS, np.int32) != 1:
+        return 0, 0, 0, 0
+    stride = load(load(fields + _STRIDES, np.int64), np.int64)
+    length = load(load(fields + _SHAPE, np.int64), np.int64)
+    return load(fields + _DTYPE, np.int64), load(fields + _DATA, np.int64), stride, length
 
 
 @intrinsic

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from streamnb.errors import InvalidRow
+from streamnb.model.rows.vector_columns import holds_vectors
 from streamnb.wire.encoding import within
 
 _SAMPLE = 256
@@ -23,13 +24,13 @@ _BATCH_COMPRESSION = 3
 
 
 def is_readable_type(kind: pa.DataType) -> bool:
-    """Whether a worker takes a column of this type: numbers, booleans, strings or their structs."""
+    """Whether a worker takes a column of this type: scalars, vectors or their structs."""
     if types.is_struct(kind):
         return all(
             is_readable_type(field.type) and not types.is_string_view(field.type) for field in kind
         )
     tests = types.is_floating, types.is_integer, types.is_boolean, types.is_null, _is_string
-    return any(test(kind) for test in tests)
+    return any(test(kind) for test in tests) or holds_vectors(kind)
 
 
 def _is_string(kind: pa.DataType) -> bool:
@@ -114,7 +115,7 @@ def _check_messages(stream: pa.Buffer) -> None:
             expected.append("dictionary")
         elif not is_readable_type(kind):
             raise ValueError(
-                f"column {name!r} is not numbers, booleans or strings, or a struct of them"
+                f"column {name!r} is not numbers, booleans, strings or vectors, or a struct of them"
             )
     found = list(itertools.islice(messages, len(expected) + 2))
     if [each.type for each in found] != [*expected, "record batch"]:

@@ -16,6 +16,7 @@ from streamnb.model.values import (
     items_of,
     shown,
 )
+from streamnb.model.vectors import as_numbers
 
 Entry = tuple[bytes, list[bytes]]
 """A stream entry: its id, and its field names and values in turn."""
@@ -68,6 +69,8 @@ def _sendable_value(value: Any, depth: int) -> Any:
     if type(value) is dict or isinstance(value, Mapping):
         return sendable(value, depth + 1)
     if is_list(value):
+        if numbers := as_numbers(value):  # Several times as fast, for a vector.
+            return numbers
         return [
             each if type(each) in SCALARS else _sendable_value(each, depth + 1)
             for each in items_of(value)

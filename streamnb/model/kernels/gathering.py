@@ -8,6 +8,7 @@ import numpy as np
 
 from streamnb.model import forms, times
 from streamnb.model.kernels.bulk import form_of_number, has_form, parts_of_text, parts_of_unix_time
+from streamnb.model.kernels.layout import AS_VECTOR
 from streamnb.model.kernels.lookups import (
     BELOW,
     BOOLEAN_TYPES,
@@ -19,6 +20,8 @@ from streamnb.model.kernels.lookups import (
     IGNORED,
     KIND_BITS,
     KIND_MASK,
+    LENGTH_MASK,
+    LENGTH_SHIFT,
     NO_CODE,
     NUMBER_TYPES,
     PLACE_SHIFT,
@@ -29,20 +32,24 @@ from streamnb.model.kernels.lookups import (
     TIME_GETTERS,
     TIME_TEXTS,
     TIME_TYPE,
+    VECTOR,
     WEEKDAY,
 )
+from streamnb.model.kernels.splitting import is_plain
 from streamnb.model.values import MAX_DEPTH, MAX_NUMBER, MAX_WEIGHT
 from streamnb.native import objects as py
 from streamnb.native.arrays import Array, Record, record
 from streamnb.native.jit import inlined, int64, kernel
 from streamnb.native.memory import address_of, array_at, load
 
-# An item's `order` sorts numbers first, then strings, and then what is left out of the record.
+# An item's `order` sorts numbers first, then strings, vectors, and what is left out of the record.
 FIRST_STRING = 2**40
-FIRST_LEFT_OUT = 2**41
+FIRST_VECTOR = 2**41
+FIRST_LEFT_OUT = 2**42
 
 _ITEM = record(floats="number", integers="order string utf8 length source rank")
 """A number, a string, or with no `utf8` a whole number in `string` that stands for its digits.
+A vector has its object in `string`.
 The items of one map or list share their `source`, and a list's have their `rank` in it."""
 _FRAME = record(integers="position container node codes code source")
 """An object or a list that is being gone through. `source` is 0 outside all lists."""
@@ -242,6 +249,12 @@ def _add_value(lookups: int, items: Array, used: int, code: int, value: int, fra
         return used + int(is_present)
     if kind == TIME:
         return _add_time(lookups, items, used, place, value)
+    if kind == VECTOR:  # Its numbers are checked as they are written.
+        item.order = FIRST_VECTOR + place
+        item.string = value
+        item.number = AS_VECTOR
+        item.length = 8 * (code >> LENGTH_SHIFT & LENGTH_MASK)
+        return used + 1
     if value_type == py.dict_type():
         return _add_tokens(lookups, items, used, place, value)
     if value_type == py.float_type() and np.isnan(py.float_of(value)):
@@ -254,8 +267,8 @@ def _add_value(lookups: int, items: Array, used: int, code: int, value: int, fra
             return NEEDS_RULES
         if is_string and _is_doubted_string(item, doubted_forms):
             return NEEDS_RULES
-        if kind == TEXT and py.characters(item.string) != item.length:
-            return NEEDS_RULES  # It is not ASCII, so its words need Unicode's tables.
+        if kind == TEXT and not is_plain(array_at(item.utf8, item.length, np.uint8)):
+            return NEEDS_RULES
     item.number = in_list  # A list's items count once each. A count of 0 means a single string.
     return used + int(item.length > 0)
 
@@ -306,7 +319,7 @@ def gather(lookups: int, row: int) -> tuple[Array, int]:
             continue
 
         is_object = py.type_of(value) == py.dict_type()
-        is_list = py.type_of(value) == py.list_type()
+        is_list = py.type_of(value) == py.list_type() and code & KIND_MASK != VECTOR
         # An object under a text feature is its map of tokens, which `_add_value` reads.
         if is_list or (is_object and code & KIND_MASK != TEXT):
             if depth == MAX_DEPTH or (is_object and not node):

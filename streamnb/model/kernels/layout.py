@@ -20,7 +20,7 @@ NEVER = 2**62
 """A number of rows that is not reached."""
 
 PRIOR, FIRST_NUMBER = 0, 1
-"""The first owners of `scratch.contributions`. After the numbers come spans and cells."""
+"""The first owners of `scratch.contributions`. Then come spans, cells and vectors."""
 
 
 class ByteCosts(NamedTuple):
@@ -36,7 +36,8 @@ class ByteCosts(NamedTuple):
 
 _SETTINGS = record(
     floats="alpha ddof half_life min_confidence",
-    integers="text_model weighted fixed_priors max_values max_bytes reserved_bytes sample_bytes",
+    integers="text_model max_words subwords weighted fixed_priors"
+    " max_values max_bytes reserved_bytes sample_bytes",
 )
 _PROGRESS = record(floats="scale faded_rows", integers="rows unlearned clock pause_at")
 """`clock` counts the rows under the present half-life, and `scale` is what the latest one weighs.
@@ -45,8 +46,12 @@ _SIZES = record(integers="classes lanes fields slots text_used live_slots live_b
 """A value that is dropped keeps its slot and its text, but is not live."""
 _BOOKKEEPING = record(integers="salt moments_version heavy heavy_after_pruning")
 """`moments_version` goes up when all Gaussian curves are stale. `heavy` counts Bernoulli's list."""
-_LOOP = record(integers="row row_spans notes need_classes need_slots need_bytes need_cells")
-"""The row at hand, how many unseen fields are noted, and the room that the loop stopped for."""
+_LOOP = record(
+    integers="row row_spans row_vectors token_bytes notes"
+    " need_classes need_slots need_bytes need_cells"
+)
+"""The row at hand and what it has in the scratch, how many unseen fields are noted, and the room
+that the loop stopped for."""
 _BYTE_COSTS = record(integers=" ".join(ByteCosts._fields))
 _GROUPS = _SETTINGS, _PROGRESS, _SIZES, _BOOKKEEPING, _LOOP, _BYTE_COSTS
 SCALARS = np.dtype([each for group in _GROUPS for each in group.descr], align=True)
@@ -73,15 +78,21 @@ VALUE = np.dtype([("hash", "i8"), ("start", "i8"), *_SMALL_INTEGERS], align=True
 """A slot's text. `cell` is where the row at hand last had it. A dropped value's field is -1."""
 CELL = record(floats="count", integers="hash slot start stop fold owner")
 """One category or word of the row at hand. An unseen one's slot is -1."""
-SPAN = record(integers="field first stop text text_size owner")
-"""The cells of one field, and the address of the text that they lie in."""
+SPAN = record(floats="share", integers="field first stop text text_size owner")
+"""The cells of one field, and the address of the text that they lie in. Their counts are what is
+learned, which for a very long text is only a `share` of what is scored."""
+VECTOR = record(integers="lane length numbers owner")
+"""One vector of the row at hand: its first lane, and the address of its numbers."""
 
 HEADER = record(floats="weight", integers="label numbers strings size cells is_late")
 NUMBER = record(floats="value", integers="lane")
 STRING = record(floats="count", integers="field length")
 """A record is a header, a NUMBER for each number, and a STRING for each string, followed by its
 UTF-8 padded to 8 bytes. Each kind is in the model's order. Only a map's tokens, which are sorted,
-and a list's items have a count."""
+and a list's items have a count. Last come the vectors, each as a STRING of its float64, with its
+first lane for a field."""
+AS_VECTOR = -1.0
+"""The count of such a STRING."""
 
 COLUMN = record(integers="field text text_size offsets wide codes first_known")
 """The addresses of a column of strings, laid out as in Arrow. `codes` is 0 if it has none.
@@ -96,6 +107,7 @@ class Table(NamedTuple):
     lanes: Array = np.zeros(0, np.int32)  # [column], rising
     numbers: Array = np.zeros((0, 0))  # [row, column]
     strings: Array = np.zeros(0, COLUMN)  # [column], by rising field
+    vectors: Array = np.zeros(0, COLUMN)  # [column], each row's float64 as a string, by lane
     known: Array = np.zeros(0, np.int32)  # [entry of a dictionary]: its slot + 1, once it is found
     labels: Array = np.zeros(0, np.int32)  # [row], or empty
     weights: Array = np.zeros(0)  # [row], or empty for all 1

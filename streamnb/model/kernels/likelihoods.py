@@ -21,10 +21,10 @@ class Likelihoods(NamedTuple):
 
 
 @inlined
-def vectors_at(state: Any, first: int, classes: int) -> Likelihoods:
-    """Two of the scratch vectors: 0 and 1 for the row's result, or 2 and 3 to spare."""
-    vectors = state.scratch.vectors
-    return Likelihoods(part(vectors[first], 0, classes), part(vectors[first + 1], 0, classes))
+def likelihoods_at(state: Any, first: int, classes: int) -> Likelihoods:
+    """Two rows of the scratch: 0 and 1 for the row's result, or 2 and 3 to spare."""
+    rows = state.scratch.likelihoods
+    return Likelihoods(part(rows[first], 0, classes), part(rows[first + 1], 0, classes))
 
 
 @kernel

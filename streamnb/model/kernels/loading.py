@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamnb.model.kernels.layout import FIRST_NUMBER, HEADER, NUMBER, STRING, Table
+from streamnb.model.kernels.layout import AS_VECTOR, FIRST_NUMBER, HEADER, NUMBER, STRING, Table
+from streamnb.model.kernels.rewriting import needs_rewriting, rewrite
 from streamnb.model.kernels.scratch import Scratch
+from streamnb.model.kernels.splitting import next_word
 from streamnb.model.kernels.vocabulary import (
     AS_IS,
     AS_WORD,
@@ -18,7 +20,7 @@ from streamnb.model.kernels.vocabulary import (
     model_bytes,
 )
 from streamnb.native.arrays import Array, Record
-from streamnb.native.jit import inlined, int64, kernel
+from streamnb.native.jit import inlined, int64, kernel, view
 from streamnb.native.memory import address_of, array_at, load, padded, part
 
 if TYPE_CHECKING:
@@ -30,7 +32,6 @@ _FEWEST_OCCURRENCES = 1.002
 _HEADER_BYTES = HEADER.itemsize
 _NUMBER_BYTES = NUMBER.itemsize
 _STRING_BYTES = STRING.itemsize
-_IN_WORDS = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)])
 
 
 class LoadedRow(NamedTuple):
@@ -42,6 +43,7 @@ class LoadedRow(NamedTuple):
     numbers: Array
     spans: Array
     cells: Array
+    vectors: Array
     has_unseen: bool
     is_late: bool
 
@@ -63,14 +65,18 @@ def _joins_earlier_cell(v: Vocabulary, cells: Array, i: int) -> bool:
     return False
 
 
+@view
+def numbers_of(vector: Record) -> Array:
+    """A loaded vector's, which stay where they came."""
+    numbers: Array = array_at(vector.numbers, vector.length, np.float64)
+    return numbers
+
+
 @inlined
-def _next_word(text: Array, start: int, stop: int) -> tuple[int, int]:
-    while start < stop and not _IN_WORDS[text[start]]:
-        start += 1
-    end = start
-    while end < stop and _IN_WORDS[text[end]]:
-        end += 1
-    return start, end
+def _set_vector(vector: Record, lane: int, address: int, size: int) -> None:
+    vector.lane = lane
+    vector.numbers = address
+    vector.length = size >> 3
 
 
 @inlined
@@ -80,7 +86,17 @@ def _add_string(
     """Add a cell for a category, for each word of a text, or with a count for a token or tag."""
     v = state.vocabulary
     scratch = state.scratch
+    s = state.scalars[0]
     spans, cells, has_unseen = so_far
+    is_text = v.fields[field].is_text
+    fold = AS_WORD if is_text and not count else AS_IS
+    share = 1.0
+    if fold == AS_WORD and needs_rewriting(s, stop - start):
+        written = s.token_bytes
+        share = rewrite(scratch, s, part(text, start, stop))
+        text = scratch.tokens
+        start = written
+        stop = s.token_bytes
     is_next_item = count and spans and scratch.spans[spans - 1].field == field
     if not is_next_item:
         span = scratch.spans[spans]
@@ -89,18 +105,17 @@ def _add_string(
         span.first = cells
         span.text = address_of(text)
         span.text_size = len(text)
-    is_text = v.fields[field].is_text
+        span.share = share
     may_repeat = is_text or count != 0
-    fold = AS_WORD if is_text and not count else AS_IS
     while start < stop:
         end = stop
         if fold == AS_WORD:
-            start, end = _next_word(text, start, stop)
+            start, end = next_word(text, start, stop)
         if start < end:
             cell = scratch.cells[cells]
-            key, cell.slot = look_up(v, state.scalars[0].salt, field, text, start, end, fold)
+            key, cell.slot = look_up(v, s.salt, field, text, start, end, fold)
             cell.hash, cell.start, cell.stop, cell.fold = key
-            cell.count = count or 1.0
+            cell.count = count or share
             has_unseen |= cell.slot < 0
             is_repeat = (
                 cell.slot >= 0 and may_repeat and _joins_earlier_cell(v, scratch.cells, cells)
@@ -119,11 +134,15 @@ def _row(
     lanes: Array,
     numbers: Array,
     filled: _Filled,
+    vectors: int,
     is_late: bool,
 ) -> LoadedRow:
     spans = part(scratch.spans, 0, filled.spans)
     cells = part(scratch.cells, 0, filled.cells)
-    return LoadedRow(int64(label), weight, lanes, numbers, spans, cells, filled.has_unseen, is_late)
+    loaded = part(scratch.vectors, 0, vectors)
+    return LoadedRow(
+        int64(label), weight, lanes, numbers, spans, cells, loaded, filled.has_unseen, is_late
+    )
 
 
 @inlined
@@ -136,7 +155,9 @@ def header_at(address: int) -> Record:
 def read_record(state: State, address: int) -> LoadedRow:
     """Load the record at an address, and look up its values."""
     scratch = state.scratch
+    state.scalars[0].token_bytes = 0
     header = header_at(address)
+    vectors = int64(0)
     filled = _Filled(0, 0, False)
     given = array_at(address + _HEADER_BYTES, header.numbers, NUMBER)
     lanes = part(scratch.lanes, 0, len(given))
@@ -150,9 +171,14 @@ def read_record(state: State, address: int) -> LoadedRow:
         string = array_at(address + start, 1, STRING)[0]
         start = start + _STRING_BYTES
         stop = start + string.length
-        filled = _add_string(state, filled, string.field, text, start, stop, string.count)
+        if string.count == AS_VECTOR:
+            _set_vector(scratch.vectors[vectors], string.field, address + start, string.length)
+            vectors += 1
+        else:
+            filled = _add_string(state, filled, string.field, text, start, stop, string.count)
         start = padded(stop)
-    return _row(scratch, header.label, header.weight, lanes, numbers, filled, header.is_late != 0)
+    is_late = header.is_late != 0
+    return _row(scratch, header.label, header.weight, lanes, numbers, filled, vectors, is_late)
 
 
 @inlined
@@ -182,20 +208,39 @@ def read_table_row(state: State, table: Table, row: int) -> LoadedRow:
     """Load one row of a table, and look up its values."""
     scratch = state.scratch
     filled = _Filled(0, 0, False)
+    state.scalars[0].token_bytes = 0
     for column in table.strings:
         start, stop = bounds_of(column, entry_of(column, table.first + row))
         if start < stop:
             text = array_at(column.text, column.text_size, np.uint8)
             filled = _add_string(state, filled, column.field, text, start, stop, 0.0)
+    vectors = int64(0)
+    for column in table.vectors:
+        start, stop = bounds_of(column, table.first + row)
+        if start < stop:
+            _set_vector(scratch.vectors[vectors], column.field, column.text + start, stop - start)
+            vectors += 1
     label = table.labels[row] if len(table.labels) else 0
-    return _row(
-        scratch, label, weight_of(table, row), table.lanes, table.numbers[row], filled, False
-    )
+    weight = weight_of(table, row)
+    return _row(scratch, label, weight, table.lanes, table.numbers[row], filled, vectors, False)
+
+
+@inlined
+def knows_anything(s: Record, row: LoadedRow) -> bool:
+    """Whether the model has learned any of the row's words, values, numbers or vectors."""
+    known = False
+    for cell in row.cells:
+        known |= cell.slot >= 0
+    for i in range(len(row.lanes)):
+        known |= row.numbers[i] == row.numbers[i] and row.lanes[i] < s.lanes
+    for vector in row.vectors:
+        known |= vector.lane < s.lanes
+    return known
 
 
 @inlined
 def assign_owners(contributions: Array, row: LoadedRow, classes: int) -> int:
-    """Give a row of zeros to the prior, and to each number, field and known value."""
+    """Give a row of zeros to the prior, and to each number, field, known value and vector."""
     owners = FIRST_NUMBER + len(row.lanes)
     for span in row.spans:
         span.owner = owners
@@ -203,6 +248,9 @@ def assign_owners(contributions: Array, row: LoadedRow, classes: int) -> int:
     for cell in row.cells:
         cell.owner = owners
         owners += cell.slot >= 0
+    for vector in row.vectors:
+        vector.owner = owners
+        owners = owners + 1
     for owner in range(owners):
         for c in range(classes):
             contributions[owner, c] = 0.0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from streamnb.model.kernels import loading
 from streamnb.model.kernels.layout import LEARN, PREDICT, Scores, Table
 from streamnb.model.kernels.loading import LoadedRow
+from streamnb.model.kernels.scratch import CELLS_WITH_PIECES
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.statistics.steps import Statistic, in_turn
 from streamnb.model.kernels.vocabulary import model_bytes
@@ -28,6 +29,8 @@ def size_with(s: Record, row: LoadedRow) -> tuple[int, int, int]:
         if row.numbers[i] == row.numbers[i]:
             lanes = row.lanes[i] + 1
         i -= 1
+    for vector in row.vectors:
+        lanes = max(lanes, vector.lane + vector.length)
     fields = max(s.fields, row.spans[-1].field + 1) if len(row.spans) else s.fields
     return max(s.classes, row.label + 1), lanes, fields
 
@@ -109,6 +112,8 @@ def compile_loop(name: str, visit: Visit) -> Loop:
         while s.row < stop and (offset < len(records) or s.row < len(table.numbers)):
             header = loading.header_at(address_of(records) + offset)
             s.need_cells = header.cells if len(records) else table.cells
+            if s.subwords:
+                s.need_cells *= CELLS_WITH_PIECES
             if s.need_cells > len(state.scratch.cells):
                 return NEEDS_ROOM
             if len(records):
@@ -128,6 +133,7 @@ def compile_loop(name: str, visit: Visit) -> Loop:
                 return obstacle
             if len(out.unseen):
                 s.row_spans = len(row.spans)
+                s.row_vectors = len(row.vectors)
                 _note_unseen(s, row, out)
             if steps & LEARN and len(records):
                 header.weight = 0.0

@@ -20,6 +20,7 @@ from streamnb.model.kernels.gathering import (
     FEW_ITEMS,
     FIRST_LEFT_OUT,
     FIRST_STRING,
+    FIRST_VECTOR,
     NEEDS_RULES,
     as_number,
     by_type,
@@ -27,6 +28,8 @@ from streamnb.model.kernels.gathering import (
 )
 from streamnb.model.kernels.layout import HEADER, NUMBER, STRING
 from streamnb.model.kernels.lookups import CLASSES, REPORTS, Lookups
+from streamnb.model.kernels.packing_vectors import copy_vector
+from streamnb.model.kernels.sparse import write_digits
 from streamnb.model.values import MAX_WEIGHT, Row
 from streamnb.native import objects as py
 from streamnb.native.arrays import Array, Record
@@ -39,16 +42,8 @@ QUEUE_BYTES = 2**16
 _HEADER_BYTES = HEADER.itemsize
 _NUMBER_BYTES = NUMBER.itemsize
 _STRING_BYTES = STRING.itemsize
-_ZERO = ord("0")
 
 Packer = Callable[..., bytes | None]
-
-
-@inlined
-def _write_digits(text: Array, number: int) -> None:
-    for i in range(len(text) - 1, -1, -1):
-        text[i] = _ZERO + number % 10
-        number //= 10
 
 
 @inlined
@@ -111,16 +106,18 @@ def _averaged(items: Array, used: int) -> int:
 
 
 @inlined
-def _write(items: Array, label: int, weight: float) -> int:
-    """New bytes with the record of these sorted items, or 0 if memory is short."""
-    numbers = text = 0
+def _write(lookups: int, items: Array, label: int, weight: float) -> int:
+    """New bytes with the record of these sorted items. 0 for a bad vector, or short of memory."""
+    numbers = text = vector_bytes = 0
     for item in items:
         if item.order < FIRST_STRING:
             numbers += 1
-        else:
+        elif item.order < FIRST_VECTOR:
             text += padded(item.length)
+        else:
+            vector_bytes += item.length
     strings = len(items) - numbers
-    size = _HEADER_BYTES + numbers * _NUMBER_BYTES + strings * _STRING_BYTES + text
+    size = _HEADER_BYTES + numbers * _NUMBER_BYTES + strings * _STRING_BYTES + text + vector_bytes
     result: int = py.new_bytes(0, size)
     if not result:
         return 0
@@ -141,13 +138,18 @@ def _write(items: Array, label: int, weight: float) -> int:
         at += _NUMBER_BYTES
     for item in part(items, numbers, len(items)):
         string = array_at(at, 1, STRING)[0]
-        string.field = item.order - FIRST_STRING
+        string.field = item.order % FIRST_STRING
         string.length = item.length
         string.count = item.number
-        if item.utf8:
+        if item.order >= FIRST_VECTOR:
+            vector = array_at(at + _STRING_BYTES, item.length // 8, np.float64)
+            if not copy_vector(lookups, item.string, vector):
+                py.release(result)
+                return 0
+        elif item.utf8:
             py.copy(at + _STRING_BYTES, item.utf8, item.length)
         else:
-            _write_digits(array_at(at + _STRING_BYTES, item.length, np.uint8), item.string)
+            write_digits(array_at(at + _STRING_BYTES, item.length, np.uint8), item.string)
         at += _STRING_BYTES + padded(item.length)
     return result
 
@@ -194,7 +196,7 @@ def _record(lookups: int, row: int, label: int, weight: float, skipped: int) -> 
             used = _without_fractions(lookups, items, used, skipped)
     record = 0
     if used != NEEDS_RULES:
-        record = _write(part(items, 0, used), label, weight)
+        record = _write(lookups, part(items, 0, used), label, weight)
     if len(items) > FEW_ITEMS:
         py.free(address_of(items))
     return record

@@ -11,8 +11,9 @@ from streamnb.model.kernels.likelihoods import (
     multiply_out,
     take_logs,
 )
+from streamnb.model.kernels.loading import LoadedRow, knows_anything
 from streamnb.model.kernels.state import State
-from streamnb.model.values import NO_ANSWER
+from streamnb.model.values import ABSTAINED, NO_ANSWER
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import inlined
 from streamnb.native.memory import part
@@ -58,7 +59,13 @@ def start_scores(state: State, s: Record, each: Likelihoods, out: Scores) -> boo
 
 @inlined
 def finish_scores(
-    state: State, s: Record, each: Likelihoods, shared_log: float, steps: int, out: Scores
+    state: State,
+    s: Record,
+    row: LoadedRow,
+    each: Likelihoods,
+    shared_log: float,
+    steps: int,
+    out: Scores,
 ) -> None:
     """Write the row's log scores, or else its probabilities and its answer."""
     result = out.values[s.row]
@@ -72,3 +79,5 @@ def finish_scores(
     even_out(each)
     multiply_out(each)
     out.choices[s.row] = answer(state, s, each.factors, result)
+    if s.min_confidence and not knows_anything(s, row):  # A common class is likely by itself.
+        out.choices[s.row] = ABSTAINED

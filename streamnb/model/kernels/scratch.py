@@ -6,6 +6,10 @@ from streamnb.model.kernels import layout
 from streamnb.model.kernels.parts import Lengths
 from streamnb.native.simd import for_quads, whole_quads
 
+CELLS_WITH_PIECES = 3
+"""For each cell that a text's words could take, as there are fewer pieces than letters."""
+_TOKEN_BYTES_PER_CELL = 6
+
 
 class Scratch:
     """One row of up to this many numbers, categories and words, or a tile of rows."""
@@ -16,9 +20,13 @@ class Scratch:
         self.lanes = np.zeros(cells, np.int32)
         self.cells = np.zeros(cells, layout.CELL)
         self.spans = np.zeros(cells, layout.SPAN)
+        self.vectors = np.zeros(min(cells, room["lane"]), layout.VECTOR)
+        self.tokens = np.zeros(_TOKEN_BYTES_PER_CELL * cells, np.uint8)
+        """The texts that `rewriting` has written."""
+        self.word_hashes = np.zeros(2 * cells + 1, np.int64)
         self.seen = np.zeros(2 * cells + 1, np.int32)
         """A hash table of the row's new values."""
-        self.vectors = for_quads(4, width)
+        self.likelihoods = for_quads(4, width)
         """Two pairs of a log and a factor for each class."""
         owners = min(cells, room["lane"] + room["field"]) + min(cells, room["slot"])
         self.contributions = np.zeros((layout.FIRST_NUMBER + owners, room["class"]))

@@ -1,6 +1,6 @@
 """All the arrays that the kernels work on, by part, each with room to grow.
 
-A continuous feature has a *lane*, any other feature a *field*, and a category or word a *slot*.
+A number has a *lane*, a feature of categories or words a *field*, and each of those a *slot*.
 """
 
 import collections
@@ -15,6 +15,7 @@ from streamnb.model.kernels.parts import Declaration, Part, array, bytes_by_axes
 from streamnb.model.kernels.scratch import Scratch
 from streamnb.model.kernels.statistics.all import STATISTICS
 from streamnb.model.kernels.statistics.bernoulli import Absences
+from streamnb.model.kernels.statistics.centroids import Centroids
 from streamnb.model.kernels.statistics.counts import Counts
 from streamnb.model.kernels.statistics.gaussian import Gaussians
 from streamnb.model.kernels.vocabulary import Vocabulary
@@ -92,6 +93,7 @@ class State:
     gaussians: Gaussians
     counts: Counts
     absences: Absences
+    centroids: Centroids
     sample: weighted.Sample
     trail: weighted.Trail
     window: weighted.Window
@@ -148,6 +150,8 @@ def _scalars_for(options: Options) -> Array:
     s["ddof"] = options.ddof
     s["half_life"] = options.half_life or 0
     s["text_model"] = get_args(TextModel).index(options.text_model)
+    s["max_words"] = options.max_words
+    s["subwords"] = options.subwords
     s["weighted"] = options.weighted
     s["fixed_priors"] = bool(options.priors)
     s["min_confidence"] = options.min_confidence

@@ -1,11 +1,12 @@
 """From format 1 to format 2."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from streamnb.model.resplitting import Arrays, resplit, values_of
-from streamnb.model.words import is_word, tokenize
+from streamnb.model.words import is_word, spaced
 
 
 def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
@@ -41,8 +42,9 @@ def _with_todays_tokens(model: dict[str, Any], arrays: Arrays) -> Arrays:
         if kind != "text" or is_bag:
             continue
         words = values_of(arrays, field)
-        split = {slot: tokenize(word) for slot, word in words.items() if not word.isascii()}
-        changed = {slot: tokens for slot, tokens in split.items() if tokens != [words[slot]]}
+        foreign = {slot: word for slot, word in words.items() if not word.isascii()}
+        split = {slot: spaced(word, markup=False).split() for slot, word in foreign.items()}
+        changed = {slot: Counter(each) for slot, each in split.items() if each != [words[slot]]}
         if changed and all(map(is_word, words.values())):  # Or they came in maps, and stay whole.
             arrays, links = resplit(arrays, changed)
             for cells in {"weighted.slot_cells", "weighted.slot_usage"} & arrays.keys():

@@ -1,12 +1,13 @@
 """From format 2 to format 3, which chiefly changes the weighted model.
 
 Its kept rows start the sample. Its weights are restated in the new form, and rest until the sample
-can match them.
+can match them. A model with text goes on reading it as it did, so that its rows can be taken back.
 """
 
 import json
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamnb.model.migrations.stepped_pairs import hidden_layer
@@ -24,6 +25,9 @@ def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
         arrays = {
             name: each for name, each in arrays.items() if name not in ("documents", "powers")
         }
+    _keep_text_rules(header)
+    if len(arrays.get("provenance", ())):
+        arrays = arrays | {"provenance": _without_vectors(bytes(arrays["provenance"]))}
     if "worker" in header:
         arrays = arrays | _of_a_checkpoint(header)
     if "weighted.clock" not in arrays:
@@ -39,6 +43,26 @@ def migrated(header: dict[str, Any], arrays: Arrays) -> Arrays:
         name: each for name, each in arrays.items() if not name.startswith(("weighted.", "kept."))
     }
     return kept | added
+
+
+def _keep_text_rules(header: dict[str, Any]) -> None:
+    """Format 2 counted every word of a text, and HTML's tags among them."""
+    model = header["model"]
+    has_bag = model["options"]["default_kind"] == "counts"
+    texts = [name for name, kind in model["features"] if kind == "text"]
+    if texts and not (has_bag and texts == ["words"]):
+        former = {"max_words": 10**9, "markup": False}
+        model["options"] |= former
+        if "worker" in header:
+            header["worker"]["config"] |= former
+
+
+def _without_vectors(provenance: bytes) -> Any:
+    """Note that the rows so far were learned without their vectors, which format 2 left out."""
+    account = msgspec.msgpack.decode(provenance)
+    milliseconds, sequence = max(account["counted"]["edges"], default=(0, 0))
+    account["vectors_since"] = milliseconds, sequence + 1
+    return np.frombuffer(msgspec.msgpack.encode(account), np.uint8)
 
 
 def _of_a_checkpoint(header: dict[str, Any]) -> Arrays:
@@ -81,6 +105,11 @@ def _sample(arrays: Arrays, scale: float) -> Arrays:
         "slots": places[is_value],
         "counts": values[is_value],
         "recent_counts": np.zeros(is_value.sum(), np.float32),
+        **dict.fromkeys(("vector_ends", "code_ends"), zeros.astype(np.int32)),
+        **dict.fromkeys(("vector_lanes", "vector_lengths"), np.zeros(0, np.int32)),
+        **dict.fromkeys(("vector_lows", "vector_steps"), np.zeros(0)),
+        "vector_hashes": np.zeros(0, np.int64),
+        "codes": np.zeros(0, np.uint8),
         "populations": np.bincount(labels, masses, len(class_rows)).astype(np.float64),
         "floors": np.zeros(len(class_rows)),
         "awaited": np.minimum(class_rows, _ROWS_AWAITED * scale),
@@ -143,5 +172,7 @@ def _weights(old: SteppedWeights) -> Arrays:
         "scores": np.concatenate([*scores, *(each.scores for each in bins)]),
         "links": layer.links,
         "outputs": layer.outputs,
+        **dict.fromkeys(("centres", "radii"), np.zeros(old.lanes)),
+        "slopes": np.zeros((old.classes, old.lanes)),
     }
     return {f"weights.{name}": each for name, each in weights.items()}

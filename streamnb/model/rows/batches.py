@@ -9,10 +9,12 @@ import numpy as np
 
 from streamnb.errors import InvalidRow
 from streamnb.model.kernels.layout import HEADER, NO_TABLE, Table
-from streamnb.model.rows import frames
+from streamnb.model.kernels.sparse import ITEM_BYTES, MOST_COLUMNS, write_rows
+from streamnb.model.options import BAG
+from streamnb.model.rows import frames, sparse
 from streamnb.model.rows.encoding import BAG_OF_WORDS, UNSEEN_FEATURE, RowEncoder, Skipped
 from streamnb.model.rows.records import as_late, with_text
-from streamnb.model.rows.tables import DOUBTS, EncodedTable
+from streamnb.model.rows.tables import DOUBTS, EncodedTable, GoByRows, classes_of, weights_of
 from streamnb.model.values import Row, amount_of, shown
 from streamnb.native.arrays import Array
 
@@ -41,7 +43,7 @@ class Encoded(NamedTuple):
     """The rows and names of values that were not encoded, and why."""
 
 
-def from_records(records: list[bytes]) -> Encoded:
+def from_records(encoder: RowEncoder, records: list[bytes]) -> Encoded:
     """Rows that were checked one by one, as a batch."""
 
     def part(start: int) -> Part:
@@ -49,7 +51,8 @@ def from_records(records: list[bytes]) -> Encoded:
         return Part(len(some), NO_TABLE, bytearray().join(some), lambda: _labels_of(some))
 
     def rest(start: int, fields: set[int]) -> Encoded:
-        return from_records([with_text(record, fields) for record in records[start:]])
+        markup = encoder.schema.options.markup
+        return from_records(encoder, [with_text(each, fields, markup) for each in records[start:]])
 
     parts = map(part, range(0, len(records), _RECORDS_PER_PART))
     return Encoded(parts, len(records), sum(map(len, records)), rest)
@@ -76,6 +79,49 @@ def _from_table(
     return Encoded(parts, table.rows, table.text_bytes, rest, skipped)
 
 
+def _from_sparse(encoder: RowEncoder, X: Any, y: Any = None, w: Any = None) -> Encoded:
+    """Straight into records, if all columns are tokens. With labels it is to be learned."""
+    schema = encoder.schema
+    if schema.options.features or X.shape[1] > MOST_COLUMNS or not X.shape[0]:
+        raise GoByRows
+    matrix = sparse.as_counts(X)
+    rows = range(matrix.shape[0])
+    labels = np.zeros(len(rows), np.int32)
+    weights = np.ones(len(rows))
+    if y is not None:
+        labels[:] = classes_of(schema, frames.aligned(rows, y, "labels"))
+        if w is not None:
+            weights[:] = weights_of(frames.aligned_weights(rows, w))
+        encoder.encode_adding({}, 0, 1.0)
+    if BAG not in schema.features:
+        raise GoByRows
+    field = schema.features[BAG].place
+
+    def part(start: int) -> Part:
+        some = slice(start, start + _RECORDS_PER_PART)
+        ends = matrix.indptr[start : some.stop + 1].astype(np.int64)
+        cells = slice(ends[0], ends[-1])
+        size = (HEADER.itemsize + ITEM_BYTES * np.diff(ends).clip(1)).sum()
+        records = bytearray(size)
+        items = matrix.indices[cells].astype(np.int64), matrix.data[cells].astype(np.float64)
+        write_rows(records, field, ends - ends[0], *items, labels[some], weights[some])
+        return Part(len(ends) - 1, NO_TABLE, records, labels[some].view)
+
+    def rest(start: int, _: set[int]) -> Encoded:
+        return to_learn(encoder, matrix[start:], frames.as_column(y)[start:], weights[start:])
+
+    most_text = len(str(matrix.shape[1])) * min(matrix.nnz, matrix.shape[1])
+    return Encoded(map(part, rows[::_RECORDS_PER_PART]), len(rows), most_text, rest)
+
+
+def _refuse_sparse(encoder: RowEncoder) -> None:
+    if encoder.schema.options.default_kind != "counts":
+        raise InvalidRow(
+            'a sparse matrix is read as counts of words; give the model default_kind="counts",'
+            " or make the matrix dense if its columns are measurements"
+        )
+
+
 def row_to_learn(encoder: RowEncoder, x: Row, y: Any, w: Any, is_late: bool = False) -> list[bytes]:
     """Its record, or none for a valid row of weight 0, which must not even add its class."""
     weight = amount_of(w, "the weight")
@@ -91,8 +137,13 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
     """The batch's new classes and features join the schema."""
     if not encoder.schema.options.default_kind and frames.is_sparse_counts(X):
         raise InvalidRow(BAG_OF_WORDS)
-    batch = frames.as_batch(X)
     extent = encoder.schema.extent()
+    if sparse.is_sparse(X):
+        _refuse_sparse(encoder)
+        with contextlib.suppress(*DOUBTS):
+            return _from_sparse(encoder, X, frames.as_column(y), w)
+        encoder.cut_to(extent)
+    batch = frames.as_batch(X)
     labels = frames.aligned(batch, y, "labels")
     weights = frames.aligned_weights(batch, w)
     encoder.coded = frames.coded_columns(batch)
@@ -104,7 +155,8 @@ def to_learn(encoder: RowEncoder, X: Any, y: Any, w: Any) -> Encoded:
             encoder.left_out.clear()
         amounts = itertools.repeat(1.0) if weights is None else frames.as_list(weights)
         columns = itertools.repeat(encoder), frames.rows_of(batch), frames.as_list(labels), amounts
-        return from_records(list(itertools.chain.from_iterable(_numbered(row_to_learn, *columns))))
+        records = itertools.chain.from_iterable(_numbered(row_to_learn, *columns))
+        return from_records(encoder, list(records))
     finally:
         encoder.coded = ()
 
@@ -132,8 +184,13 @@ def _refuse_strangers(encoder: RowEncoder, batch: frames.Batch) -> None:
         )
 
 
-def to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
+def to_score(encoder: RowEncoder, X: Any) -> Encoded:
     """The schema stays as it is, and new features are skipped."""
+    if sparse.is_sparse(X):
+        _refuse_sparse(encoder)
+        with contextlib.suppress(GoByRows):
+            return _from_sparse(encoder, X)
+    batch = frames.as_batch(X)
     encoded = _to_score(encoder, batch)
     _refuse_strangers(encoder, batch)
     return encoded
@@ -152,7 +209,7 @@ def _to_score(encoder: RowEncoder, batch: frames.Batch) -> Encoded:
         return record
 
     records = _numbered(encode, itertools.count(), frames.rows_of(batch))
-    return from_records(records)._replace(skipped=found)
+    return from_records(encoder, records)._replace(skipped=found)
 
 
 def _numbered(encode: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:

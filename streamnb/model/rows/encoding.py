@@ -7,12 +7,12 @@ later rows with the same ones need no Python.
 import contextlib
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
 from streamnb.model import dates, forms
-from streamnb.model.feature_kinds import FEATURE_KINDS
+from streamnb.model.feature_kinds import FEATURE_KINDS, Items
 from streamnb.model.kernels.lookups import IGNORED, Lookups, Node, code_of, code_of_fractions
 from streamnb.model.kernels.packer import Packer, decline, packers
 from streamnb.model.rows.records import packed
@@ -20,12 +20,15 @@ from streamnb.model.rows.shaping import FRACTIONS, Leaves, Path, as_dict, bagged
 from streamnb.model.rows.wrappers import WRAPPING_KEYS
 from streamnb.model.schema import Extent, Feature, Schema, family_of
 from streamnb.model.values import Row, Strings, as_scalar, shown
+from streamnb.model.vectors import as_numbers, check_length, is_vector, vector_of
+from streamnb.model.words import spaced
 
 UNSEEN_FEATURE = "unseen feature"
 UNSEEN_KIND = "unseen kind of value"
 UNSEEN = UNSEEN_FEATURE, UNSEEN_KIND
 """The reasons for which a value is skipped only until a row with it is learned."""
 NO_ROOM = "past limits.features"
+_BAD_VECTOR = "a vector that is too short or too long, or has a missing or infinite number"
 BAG_OF_WORDS = (
     'the rows look like bags of words; give the model default_kind="counts",'
     ' or default_kind="continuous" if each key is a measurement'
@@ -34,14 +37,29 @@ BAG_OF_WORDS = (
 Skipped = list[tuple[str, Any, str]]
 """The names and values that are not in a row's record, and why."""
 
-Items = Sequence[float | Strings | None]
 
 _PLAIN_TYPES = str, int, float, bool
 _MOST_REMEMBERED = 2**15
-_PACKED_KINDS = "continuous", "categorical", "text", "time"
+_PACKED_KINDS = "continuous", "categorical", "text", "time", "vector"
 """Rows with any other go by the rules each time."""
 _ROWS_BEFORE_PACKER = 100
 _rows_so_far = itertools.count(1)
+
+
+class _RowItems(NamedTuple):
+    """What goes into a record, each by its lane or field."""
+
+    numbers: dict[int, float]
+    strings: dict[int, Strings]
+    vectors: dict[int, bytes]
+
+
+def _items_of(member: Feature, value: Any, name: str) -> Items:
+    """What a member makes of a value. Raises `InvalidRow` if that does not fit it."""
+    items: Any = FEATURE_KINDS[member.kind].read(value, name)
+    if member.length and items[0]:
+        check_length(items[0], member.length, name)
+    return items  # type: ignore[no-any-return]
 
 
 class RowEncoder:
@@ -133,8 +151,7 @@ class RowEncoder:
         schema = self.schema
         leaves = self.leaves(row)
         filled = 0
-        numbers: dict[int, float] = {}
-        strings: dict[int, Strings] = {}
+        row_items = _RowItems({}, {}, {})
         used: dict[str, Feature] = {}
         pairs = bagged(leaves.as_row(), schema.options).items() if self._bags else leaves.pairs
         for key, value in pairs:
@@ -143,11 +160,11 @@ class RowEncoder:
             name = schema.name_of_key(key)
             member, items = self._read(name, value, skipped)
             if member:
-                filled += self._put(member, value, items, numbers, strings)
+                filled += self._put(member, value, items, row_items)
                 used[name] = member
             if key not in self._lookups.root[0] or len(schema.members) > len(schema.features):
                 self._remember((key,), name, member)
-        if filled > len(numbers) + len(strings):
+        if filled > len(row_items.numbers) + len(row_items.strings) + len(row_items.vectors):
             raise InvalidRow(f"two keys of {shown(list(row))} name the same feature")
         self.is_in_doubt = any(schema.may_become_text(name) for _, name in leaves.objects)
         if leaves.is_literal and not self.is_in_doubt:
@@ -156,7 +173,7 @@ class RowEncoder:
             for path, name in leaves.names:
                 self._remember(path, name, used.get(name))
             self._remember_fractions(leaves, {name for name, _, why in skipped if why == FRACTIONS})
-        return packed(label, weight, numbers, strings)
+        return packed(label, weight, *row_items)
 
     def _read(self, name: str, value: Any, skipped: Skipped) -> tuple[Feature | None, Items]:
         """The member that counts a value, and what it makes of it. Without one, it is skipped."""
@@ -165,7 +182,7 @@ class RowEncoder:
         is_plain = type(value) in _PLAIN_TYPES
         if feature and is_plain and not feature.leaves(value):
             try:
-                return feature, FEATURE_KINDS[feature.kind].read(value, name)
+                return feature, _items_of(feature, value, name)
             except InvalidRow:
                 pass  # What follows finds it another member, or raises the same.
 
@@ -173,6 +190,8 @@ class RowEncoder:
         kind = feature.kind if feature else declared
         if kind == "ignore":
             return None, ()
+        if not declared and _is_meant_as_vector(value, feature):
+            return self._read_vector(name, value, skipped)
         reason = why_unusable(value, kind if declared else None)
         if dates.is_unclear(value) and schema.reads_dates(name):
             value = dates.as_iso(value, schema.options.date_order) or value
@@ -181,12 +200,35 @@ class RowEncoder:
         if reason:
             skipped.append((name, value, reason))
         elif feature and declared:
-            return feature, FEATURE_KINDS[feature.kind].read(value, name)
+            return feature, _items_of(feature, value, name)
         elif feature:
             return self._read_by_own_kind(feature, name, value, skipped)
         elif not _is_missing(value, kind, name):
-            crowd = schema.crowded_out(name)
-            skipped.append((crowd, value, NO_ROOM) if crowd else (name, value, UNSEEN_FEATURE))
+            skipped.append(self._unseen(name, value))
+        return None, ()
+
+    def _unseen(self, name: str, value: Any) -> tuple[str, Any, str]:
+        """What to report of a value that the model has no member for."""
+        if name in self.schema.features:
+            return name, value, UNSEEN_KIND
+        crowd = self.schema.crowded_out(name)
+        return (crowd, value, NO_ROOM) if crowd else (name, value, UNSEEN_FEATURE)
+
+    def _read_vector(self, name: str, value: Any, skipped: Skipped) -> tuple[Feature | None, Items]:
+        """An undeclared one that does not fit is left out, and costs the row nothing else."""
+        member = self.schema.member(name, "vector")
+        try:
+            numbers = vector_of(value, name)
+        except InvalidRow:
+            skipped.append((name, value, _BAD_VECTOR))
+            return None, ()
+        if not member:
+            skipped.append(self._unseen(name, value))
+        elif numbers and len(numbers) != member.length:
+            reason = f"a vector of {len(numbers):,} numbers, and not of {member.length:,}"
+            skipped.append((name, value, reason))
+        else:
+            return member, (numbers,)
         return None, ()
 
     def _read_by_own_kind(
@@ -195,7 +237,7 @@ class RowEncoder:
         """An undeclared feature refuses only what no kind would take."""
         if not first.leaves(value):
             with contextlib.suppress(InvalidRow):
-                return first, FEATURE_KINDS[first.kind].read(value, name)
+                return first, _items_of(first, value, name)
         if isinstance(value, Mapping):
             skipped.append((name, value, "a map whose values are no counts"))
             return None, ()
@@ -206,24 +248,25 @@ class RowEncoder:
             skipped.append((name, value, UNSEEN_KIND))
         return member, items
 
-    def _put(
-        self,
-        member: Feature,
-        value: Any,
-        items: Items,
-        numbers: dict[int, float],
-        strings: dict[int, Strings],
-    ) -> int:
-        """Gives the number of places that the value has filled."""
+    def _put(self, member: Feature, value: Any, items: Items, row_items: _RowItems) -> int:
+        """Gives the number of items that the value has added."""
         kind = FEATURE_KINDS[member.kind]
-        places: dict[int, Any] = numbers if kind.axis == "lane" else strings
         filled = 0
+        item: Any
         for place, item in enumerate(items, member.place):
-            if item is not None:
-                places[place] = item
-                filled += 1
-        if filled and kind.takes_lists:
-            self._remember_spellings(value, strings[member.place])
+            if item is None:
+                continue
+            filled += 1
+            if member.length:
+                row_items.vectors[place] = item.tobytes()
+            elif kind.axis == "lane":
+                row_items.numbers[place] = item
+            else:
+                must_split = kind.is_text and isinstance(item, str)
+                string = spaced(item, self.schema.options.markup) if must_split else item
+                row_items.strings[place] = string
+                if kind.takes_lists:
+                    self._remember_spellings(value, string)
         return filled
 
     def _remember_spellings(self, value: Any, string: Strings) -> None:
@@ -272,7 +315,7 @@ class RowEncoder:
             numbers = first.leaving & forms.NUMBERS & ~forms.LARGE
             return code_of("continuous", latest.place, forms.ALL & ~numbers & ~forms.SMALL)
         if first.kind in _PACKED_KINDS:
-            return code_of(first.kind, first.place, first.leaving)
+            return code_of(first.kind, first.place, first.leaving, first.length)
         return None
 
     def _remember_fractions(self, leaves: Leaves, names: set[str]) -> None:
@@ -318,7 +361,15 @@ def _refuse_bag_of_words(schema: Schema, row: Row, new: int) -> None:
             raise InvalidRow(BAG_OF_WORDS)
 
 
+def _is_meant_as_vector(value: Any, feature: Feature | None) -> bool:
+    """Of a value under an undeclared name. Where vectors are usual, whole numbers are one too."""
+    if feature and feature.length and type(value) is list:
+        return as_numbers(value) is not None
+    may_be_written_out = not feature or feature.length
+    return (type(value) is list or bool(may_be_written_out)) and is_vector(value)
+
+
 def _is_missing(value: Any, kind: str | None, name: str) -> bool:
-    if kind is None or FEATURE_KINDS[kind].takes_lists:
+    if kind in (None, "categorical", "text"):
         return as_scalar(value) is None
-    return all(item is None for item in FEATURE_KINDS[kind].read(value, name))
+    return all(item is None for item in FEATURE_KINDS[str(kind)].read(value, name))

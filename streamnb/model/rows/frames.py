@@ -5,7 +5,7 @@ A batch stays in columns wherever that alters no value, as columns are much fast
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamnb.errors import InvalidRow
+from streamnb.model.rows import sparse
 from streamnb.model.rows.libraries import library_of
 from streamnb.model.rows.shaping import KindOf
 from streamnb.model.rows.transposing import CONVERSION_ERRORS
@@ -94,6 +95,8 @@ def as_batch(X: Any) -> Batch:
     """Whatever a user gave as rows, as a `Batch`. Raises `InvalidRow` if it is none."""
     if isinstance(X, pa.RecordBatch) and _names(X.column_names):
         return X
+    if sparse.is_sparse(X):
+        return sparse.as_rows(X)
     library = library_of(X)
     if isinstance(X, np.ndarray):
         if X.ndim != 2:
@@ -227,7 +230,7 @@ def _table_rows(batch: Any) -> Iterator[Row]:
             yield from _zipped(dict(zip(part.column_names, part.columns, strict=True)))
 
 
-def aligned(batch: Batch, values: Any, what: str) -> Column:
+def aligned(batch: Sized, values: Any, what: str) -> Column:
     """A column with one value for each row of the batch."""
     column = as_column(values)
     if len(column) != len(batch):
@@ -235,7 +238,7 @@ def aligned(batch: Batch, values: Any, what: str) -> Column:
     return column
 
 
-def aligned_weights(batch: Batch, weights: Any) -> Column | None:
+def aligned_weights(batch: Sized, weights: Any) -> Column | None:
     """A weight for each row of the batch, from one for each or one for all. None stays None."""
     if weights is None:
         return None

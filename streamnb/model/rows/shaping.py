@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow
+from streamnb.model import vectors
 from streamnb.model.feature_kinds import FEATURE_KINDS
 from streamnb.model.kinds import kind_of
 from streamnb.model.numerals import MISSING, read_number
@@ -39,6 +41,7 @@ class Unusable(NamedTuple):
 
 FRACTIONS = "a list of fractions"
 
+_UNLIKE_VECTORS = Unusable("a list of vectors that differ in length, or lack numbers")
 _TOO_DEEP = Unusable(f"nested more than {MAX_DEPTH} deep")
 
 
@@ -116,7 +119,10 @@ class Leaves:
         if _is_container(value) and self._kind_of(name) != "ignore":
             value = self._plainer(name, value)
             is_map = lists is None and self._kind_of(name) == "text" and _is_token_map(value)
-            if _is_container(value) and not is_map:
+            vector = self._as_vector(name, value)
+            if vector is not None:
+                value = vector
+            elif _is_container(value) and not is_map:
                 if depth < MAX_DEPTH:
                     self._go_into(path, name, value, depth + 1, lists)
                     return
@@ -130,6 +136,15 @@ class Leaves:
             listed = lists.setdefault(name, _Listed())
             listed.append(value)
             listed.are_of_objects &= not is_item
+
+    def _as_vector(self, name: str, value: Any) -> list[Any] | None:
+        """A vector stays in one piece, and any other list is gone through."""
+        if not is_list(value):
+            return None
+        is_one = self._kind_of(name) == "vector"
+        may_be_one = is_one or len(value) >= vectors.SHORTEST_UNDECLARED
+        numbers = vectors.as_numbers(value) if may_be_one else None
+        return numbers if numbers and (is_one or vectors.is_vector(numbers)) else None
 
     def _plainer(self, name: str, value: Any) -> Any:
         plainer = unwrapped(name, value, self._knows)
@@ -156,7 +171,12 @@ class Leaves:
                 self._visit((*path, key), feature_name(f"{name}.{last}"), each, depth, lists)
 
     def _summed_up(self, name: str, values: _Listed) -> Any:
-        """Of a list of objects: the mean of their numbers, or the last of their times."""
+        """Of a list of objects: the mean of their numbers, or the last of their times.
+
+        Of several vectors it is their mean too.
+        """
+        if type(values[0]) is list:
+            return _mean_vector(values)
         if not values.are_of_objects or not SCALARS.issuperset(map(type, values)):
             return list(values)
         kind = self._kind_of(name)
@@ -204,12 +224,21 @@ def _mean(numbers: list[float]) -> float | None:
     return functools.reduce(operator.add, present) / len(present) if present else None
 
 
+def _mean_vector(values: list[Any]) -> Any:
+    try:
+        return [math.fsum(numbers) / len(values) for numbers in zip(*values, strict=True)]
+    except (TypeError, ValueError, OverflowError):
+        return _UNLIKE_VECTORS
+
+
 def why_unusable(value: Any, kind: str | None) -> str | None:
     """Why a leaf is left out of a feature of that declared kind, or of none. None if it is not."""
     if type(value) is not list:
         return value.reason if type(value) is Unusable else None
     if kind in FEATURE_KINDS and not FEATURE_KINDS[kind].takes_lists:
         return f"a list, where the feature is {kind}"
+    if kind == "vector" or (kind is None and vectors.is_vector(value)):
+        return None
     for item in value:
         if type(item) not in SCALARS:
             return item.reason if type(item) is Unusable else "a list of values that are no tags"

@@ -16,10 +16,13 @@ from streamnb.errors import InvalidRow
 from streamnb.model import forms, times
 from streamnb.model.kernels.bulk import any_beyond, any_has_form, gather, split_times
 from streamnb.model.kernels.layout import COLUMN, NO_TABLE, Table
+from streamnb.model.kernels.splitting import find_plain
 from streamnb.model.rows.encoding import RowEncoder
 from streamnb.model.rows.frames import Batch, Column, as_table, flat_columns, names_of, rows_of
+from streamnb.model.rows.vector_columns import flat_vectors
 from streamnb.model.schema import Feature, Schema
 from streamnb.model.values import MAX_NUMBER, MAX_WEIGHT, string_of
+from streamnb.model.words import spaced
 from streamnb.native.arrays import Array
 
 _ROWS_PER_PART = 2**14  # Between parts, Ctrl-C is heard.
@@ -62,11 +65,12 @@ class EncodedTable:
         self._matrix: Array | None = None
         self._numbers: dict[int, Array] = {}
         self._strings: dict[int, _Strings] = {}
+        self._vectors: dict[int, _Strings] = {}
         names = names_of(batch)
         if labels is not None:
-            self.labels = _classes(schema, labels)
+            self.labels = classes_of(schema, labels)
             if weights is not None:
-                self.weights = _weights(weights)
+                self.weights = weights_of(weights)
             unknown = set(names) - schema.features.keys()
             if self.rows and any(schema.kind_to_shape(name) != "ignore" for name in unknown):
                 encoder.encode_adding(next(rows_of(batch[:1])), 0, 1.0)
@@ -100,15 +104,17 @@ class EncodedTable:
                 raise GoByRows
         known = [(schema.features[name], name) for name in columns if name in schema.features]
         for feature, name in sorted(known, key=lambda each: each[0].place):
-            kind, place, _ = feature
+            kind, place, *_ = feature
             if kind == "continuous":
                 self._numbers[place] = _bounded(_numbers(columns[name]))
             elif kind == "time":
                 self._strings[place], self._strings[place + 1] = _times(columns[name])
-            elif kind in ("categorical", "text"):
-                self._strings[place] = _strings(columns[name], kind == "text")
+            elif kind == "categorical":
+                self._strings[place] = _strings(columns[name])
+            elif kind == "text":
+                self._strings[place] = _texts(columns[name], schema.options.markup)
             else:
-                raise GoByRows
+                self._vectors[place] = _vectors(columns[name], feature.length)
             if feature.leaving and self._may_leave(feature, columns[name]):
                 raise GoByRows
 
@@ -134,18 +140,14 @@ class EncodedTable:
 
     def parts(self) -> Iterator[Table]:
         """The tables point into arrays that this object holds."""
-        strings = []
-        known = 0
-        for field, (text, offsets, indices, _) in self._strings.items():
-            codes = 0 if indices is None else _address(indices)
-            wide = offsets.itemsize == 8
-            source = _address(text), len(text), _address(offsets)
-            strings.append((field, *source, wide, codes, known))
-            known += len(offsets) if codes else 0
+        strings, known = _laid_out(self._strings)
+        vectors, _ = _laid_out(self._vectors)
+        others = *self._strings.values(), *self._vectors.values()
         table = NO_TABLE._replace(
-            cells=len(self._numbers) + sum(each.most_cells for each in self._strings.values()),
+            cells=len(self._numbers) + sum(each.most_cells for each in others),
             lanes=np.array(list(self._numbers), np.int32),
-            strings=np.array(strings, COLUMN),
+            strings=strings,
+            vectors=vectors,
             known=np.zeros(known, np.int32),
         )
         columns = self._column_addresses()
@@ -169,6 +171,19 @@ class EncodedTable:
         if matrix.dtype != np.float64 or matrix.strides[0] != 8:
             return np.zeros(0, np.int64)
         return _address(matrix) + matrix.strides[1] * np.arange(matrix.shape[1])[self._order]
+
+
+def _laid_out(columns: dict[int, _Strings]) -> tuple[Array, int]:
+    """The columns as the kernels take them, and how many entries their dictionaries have."""
+    laid_out = []
+    known = 0
+    for place, (text, offsets, indices, _) in columns.items():
+        codes = 0 if indices is None else _address(indices)
+        wide = offsets.itemsize == 8
+        source = _address(text), len(text), _address(offsets)
+        laid_out.append((place, *source, wide, codes, known))
+        known += len(offsets) if codes else 0
+    return np.array(laid_out, COLUMN), known
 
 
 def _address(array: Array) -> int:
@@ -204,7 +219,7 @@ def _unseen(schema: Schema, columns: dict[str, pa.Array]) -> dict[str, Array]:
         elif kind == "continuous" or types.is_floating(column.type):
             present = ~np.isnan(_bounded(_numbers(column)))
         else:
-            _, offsets, indices, _ = _strings(column, is_text=False)
+            _, offsets, indices, _ = _strings(column)
             present = np.diff(offsets)[slice(None) if indices is None else indices]
         if present.any():
             unseen[name] = np.flatnonzero(present)
@@ -254,7 +269,7 @@ def _times(column: pa.Array) -> list[_Strings]:
         offsets = np.zeros(0, np.int64)
         numbers = np.zeros(0)
         if _is_string(column):
-            text, offsets, *_ = _strings(column, is_text=False)
+            text, offsets, *_ = _strings(column)
         elif types.is_boolean(column.type):
             raise GoByRows
         else:
@@ -263,12 +278,13 @@ def _times(column: pa.Array) -> list[_Strings]:
         if not split_times(np.array(text), offsets.astype(np.int64), numbers, parts):
             raise GoByRows
     return [
-        _strings(pa.array([*texts, ""]), False)._replace(indices=codes % np.int32(len(texts) + 1))
+        _strings(pa.array([*texts, ""]))._replace(indices=codes % np.int32(len(texts) + 1))
         for texts, codes in zip((times.HOURS, times.WEEKDAYS), parts, strict=True)
     ]
 
 
-def _weights(column: Column) -> Array:
+def weights_of(column: Column) -> Array:
+    """The rows' weights, which must all be above 0."""
     if isinstance(column, list):
         raise GoByRows
     weights = _numbers(column)
@@ -277,7 +293,8 @@ def _weights(column: Column) -> Array:
     return weights
 
 
-def _classes(schema: Schema, labels: Column) -> Array:
+def classes_of(schema: Schema, labels: Column) -> Array:
+    """Each label's class. New ones join the schema."""
     if isinstance(labels, list) or labels.null_count:
         raise GoByRows
     codes, values = _coded(labels)
@@ -318,29 +335,49 @@ def _dictionary(column: pa.Array) -> tuple[pa.Array, Array]:
     return values, indices.to_numpy().astype(np.int32, copy=False)
 
 
-def _spaced(column: pa.Array) -> pa.Array:
-    """The kernels split only ASCII into words, so other texts are split here."""
-    is_foreign = pc.invert(pc.string_is_ascii(column))
-    if not is_foreign.true_count:
-        return column
-    texts = [string_of(each, "", "text") for each in column.filter(is_foreign).to_pylist()]
-    return pc.replace_with_mask(column, is_foreign, pa.array(texts, column.type))
+def _vectors(column: pa.Array, length: int) -> _Strings:
+    """Each row's numbers, as the bytes of a string."""
+    flat = flat_vectors(column, length)
+    if not flat:
+        raise GoByRows
+    numbers, offsets = flat
+    return _Strings(numbers.view(np.uint8), offsets * numbers.itemsize, None, 1)
 
 
-def _strings(column: pa.Array, is_text: bool) -> _Strings:
+def _texts(column: pa.Array, markup: bool) -> _Strings:
+    """The kernels split only plain ASCII into words, so other texts are split here."""
+    values, indices = _as_strings(column)
+    text, offsets = _buffers(values)
+    are_plain = np.empty(len(values), bool)
+    find_plain(text, offsets, are_plain)
+    if not are_plain.all():
+        others = pa.array(~are_plain)
+        split = [spaced(each, markup) for each in values.filter(others).to_pylist()]
+        text, offsets = _buffers(pc.replace_with_mask(values, others, pa.array(split, values.type)))
+    longest = int(np.diff(offsets).max(initial=0))
+    return _Strings(text, offsets, indices, 1 + longest // 2)
+
+
+def _strings(column: pa.Array) -> _Strings:
+    values, indices = _as_strings(column)
+    return _Strings(*_buffers(values), indices, 1)
+
+
+def _as_strings(column: pa.Array) -> tuple[pa.Array, Array | None]:
+    """Strings without nulls, and unless they are the rows' own, each row's index among them."""
     indices = None
     if not _is_string(column):
         column, indices = _dictionary(column)
     if types.is_string_view(column.type):
         column = column.cast(pa.large_string())
-    if column.null_count:
-        column = column.fill_null("")
-    if is_text:
-        column = _spaced(column)
+    return column.fill_null("") if column.null_count else column, indices
+
+
+def _buffers(column: pa.Array) -> tuple[Array, Array]:
+    """The text of a column of strings, and their offsets in it."""
     if not len(column):  # It need not have its one offset.
         column = pa.array([], column.type)
     _, offset_buffer, text_buffer = column.buffers()
     width = np.int32 if column.type == pa.string() else np.int64
     offsets = np.frombuffer(offset_buffer, width, len(column) + column.offset + 1)[column.offset :]
-    longest = int(np.diff(offsets).max(initial=0)) if is_text else 0
-    return _Strings(np.frombuffer(text_buffer or b"", np.uint8), offsets, indices, 1 + longest // 2)
+    return np.frombuffer(text_buffer or b"", np.uint8), offsets

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streamnb.model.rows.wrappers import WRAPPERS
 from streamnb.model.values import MAX_DEPTH, name_of
+from streamnb.model.vectors import as_numbers, is_vector
 
 CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 """What Arrow raises for values that it cannot convert."""
@@ -50,7 +52,7 @@ def _transposed(rows: list[dict[Any, Any]]) -> Mapping[Any, Sequence[Any]]:
 
 
 def _column(values: Sequence[Any], depth: int) -> pa.Array | None:
-    """None unless the values are all objects, all numbers, all strings or all booleans."""
+    """None unless the values are all objects, all numbers, all strings, booleans or vectors."""
     kinds = set(map(type, values))
     has_gaps = type(None) in kinds
     kinds.discard(type(None))
@@ -58,7 +60,19 @@ def _column(values: Sequence[Any], depth: int) -> pa.Array | None:
         return _struct(values, has_gaps, depth + 1)
     if kinds <= {int, float} or kinds in ({str}, {bool}):
         return pa.array(values)
+    if kinds in ({list}, {np.ndarray}):
+        return _vectors(values)
     return None
+
+
+def _vectors(values: Sequence[Any]) -> pa.Array | None:
+    present = [each for each in values if each is not None]
+    first = present[0]
+    if not is_vector(as_numbers(first)) or len(set(map(len, present))) > 1:
+        return None
+    if type(first) is list:
+        return pa.array(values, pa.list_(pa.float64()))
+    return pa.array(values) if len({each.dtype for each in present}) == 1 else None
 
 
 def _struct(values: Sequence[Any], has_gaps: bool, depth: int) -> pa.Array | None:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, renumbered
+from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, lengths_in, renumbered
 from streamnb.model.kernels.weighted.evidence import CATEGORY_START, GAUSSIAN_START
-from streamnb.model.kernels.weighted.parts import STORED, Sample, Weights
+from streamnb.model.kernels.weighted.parts import ITEM_AXES, STORED, Sample, Weights
 from streamnb.model.kernels.weighted.sampling import FIT_NOW
 from streamnb.model.resplitting import Links
 from streamnb.model.weighted.storing import blank, blank_trail, item_counts, keep_entries
@@ -35,9 +35,12 @@ def moved(arrays: Arrays, axis: str, targets: Array, length: int) -> Arrays:
 
 
 def without_lost_items(arrays: Arrays) -> Arrays:
-    """With nothing left of the sampled numbers and values that have lost their place."""
+    """With nothing left of the sampled items that have lost their place."""
     sample = Sample.around(arrays)
+    has_place = sample.vector_lanes != NOWHERE
     return arrays | {
+        "sample.vector_hashes": sample.vector_hashes * has_place,
+        "sample.codes": sample.codes * np.repeat(has_place, sample.vector_lengths),
         "sample.numbers": sample.numbers * (sample.lanes != NOWHERE) + 0.0,
         "sample.counts": sample.counts * (sample.slots != NOWHERE),
         "sample.recent_counts": sample.recent_counts * (sample.slots != NOWHERE),
@@ -48,7 +51,7 @@ def _awaited(rows: Array) -> Array:
     return np.minimum(rows / 2, _ROWS_AWAITED)
 
 
-def started(lengths: Lengths, categories: Array, rows: Array) -> Arrays:
+def started(lengths: Lengths, numbers: list[int], categories: Array, rows: Array) -> Arrays:
     """For a model that was plain, and has that many rows of each class but none in a sample.
 
     Its numbers and categories keep their full weight until there is enough to fit.
@@ -56,8 +59,8 @@ def started(lengths: Lengths, categories: Array, rows: Array) -> Arrays:
     arrays = blank(lengths)
     if rows.any():
         weights = Weights.around(arrays)
-        scale = 1 / math.sqrt(max(lengths["lane"] + len(categories), 1))
-        weights.number_trusts[:] = 1 - scale * GAUSSIAN_START
+        scale = 1 / math.sqrt(max(len(numbers) + len(categories), 1))
+        weights.number_trusts[numbers] = 1 - scale * GAUSSIAN_START
         weights.field_trusts[categories] = 1 - scale * CATEGORY_START
         arrays["sample.awaited"] = _awaited(rows)
     return arrays
@@ -76,11 +79,12 @@ def merged(ours: Arrays, theirs: Arrays | None, their_rows: Array) -> Arrays:
         awaited = ours["sample.awaited"] + lacking * _awaited(their_rows)
         return with_fit_due(ours | {"sample.awaited": awaited})
     theirs = dict(theirs)
-    theirs["sample.number_ends"] = theirs["sample.number_ends"] + len(ours["sample.lanes"])
-    theirs["sample.value_ends"] = theirs["sample.value_ends"] + len(ours["sample.slots"])
+    lengths = lengths_in(ours, Sample.stored())
+    for axis in ITEM_AXES:
+        theirs[f"sample.{axis}_ends"] = theirs[f"sample.{axis}_ends"] + lengths[axis]
     result = dict(ours)
     for name, declared in Sample.stored().items():
-        if declared.axes[0] in ("entry", "number", "value"):
+        if declared.axes[0] in ("entry", *ITEM_AXES):
             result[name] = np.concatenate([ours[name], theirs[name]])
     for name in ("sample.populations", "sample.floors"):
         result[name] = ours[name] + theirs[name]

@@ -10,6 +10,7 @@ from streamnb.model.kernels.parts import NOWHERE, Arrays, Lengths, lengths_in
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted import sampling
 from streamnb.model.kernels.weighted.parts import (
+    ITEM_AXES,
     STORED_PARTS,
     Sample,
     Seeds,
@@ -39,7 +40,7 @@ def blank_trail(dominant: int = NOWHERE) -> Arrays:
 
 
 def item_counts(ends: Array) -> Array:
-    """How many numbers, or values, each entry has."""
+    """How many items of one axis each entry has."""
     counts = ends.copy()
     counts[1:] -= ends[:-1]
     return counts
@@ -51,7 +52,7 @@ def keep_entries(arrays: Arrays, kept: Array) -> Arrays:
         return arrays
     masks = {"entry": kept}
     ends = {}
-    for axis in ("number", "value"):
+    for axis in ITEM_AXES:
         counts = item_counts(arrays[f"sample.{axis}_ends"])
         masks[axis] = np.repeat(kept, counts)
         ends[f"sample.{axis}_ends"] = np.cumsum(counts[kept], dtype=np.int32)
@@ -68,8 +69,8 @@ def live_sample(state: State) -> Arrays:
     sample = state.sample
     entries = int(sample.entries[0])
     lengths = {"entry": entries, "class": int(state.scalars["classes"][0])}
-    lengths["number"] = int(sample.number_ends[entries - 1]) if entries else 0
-    lengths["value"] = int(sample.value_ends[entries - 1]) if entries else 0
+    for axis in ITEM_AXES:
+        lengths[axis] = int(getattr(sample, f"{axis}_ends")[entries - 1]) if entries else 0
     views = sample.views(lengths)
     return keep_entries(views, views["sample.copies"] > 0)
 
@@ -87,7 +88,8 @@ def set_sample(state: State, arrays: Arrays) -> None:
     """Give the state a sample with these arrays, and with room to grow by a row and more."""
     used = lengths_in(arrays, Sample.stored())
     s = state.scalars[0]
-    room = {axis: 2 * used[axis] + 4 * len(state.scratch.cells) for axis in ("number", "value")}
+    room = {axis: 2 * used[axis] + 4 * len(state.scratch.cells) for axis in ITEM_AXES}
+    room["code"] += state.room.lanes
     room["entry"] = 2 * used["entry"] + 64
     room["bucket"] = 2 << room["entry"].bit_length()
     state.sample = sample = Sample.filled(room | {"class": state.room.classes}, arrays)
@@ -153,10 +155,16 @@ def check(arrays: Arrays) -> None:
     """Raise ValueError for arrays that are as declared, yet could lead a kernel astray."""
     sample = Sample.around(arrays)
     weights = Weights.around(arrays)
-    for ends, places in ((sample.number_ends, sample.lanes), (sample.value_ends, sample.slots)):
-        counts = item_counts(ends)
-        if (counts < 0).any() or counts.sum() != len(places):
+    lengths = lengths_in(arrays, Sample.stored())
+    for axis in ITEM_AXES:
+        counts = item_counts(arrays[f"sample.{axis}_ends"])
+        if (counts < 0).any() or counts.sum() != lengths[axis]:
             raise ValueError("the sample's rows do not add up")
+    code_ends = np.append(0, np.cumsum(sample.vector_lengths))[sample.vector_ends]
+    last_lanes = sample.vector_lanes.astype(np.int64) + sample.vector_lengths
+    is_past_lanes = (last_lanes > len(weights.radii)) & (sample.vector_lanes != NOWHERE)
+    if (code_ends != sample.code_ends).any() or is_past_lanes.any():
+        raise ValueError("a sampled vector has a wrong length")
     has_bins = weights.bins > 0
     last_bins = weights.first_bins[has_bins].astype(np.int64) + weights.bins[has_bins]
     if (weights.first_bins[has_bins] < 0).any() or (last_bins > len(weights.scores)).any():

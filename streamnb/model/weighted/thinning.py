@@ -1,10 +1,12 @@
 """Keeping the sample within its bounds, with every row of a class as likely to be in it."""
 
+from typing import Any
+
 import numpy as np
 
 from streamnb.model.kernels.parts import Arrays
 from streamnb.model.kernels.weighted.hashing import draw_lots
-from streamnb.model.kernels.weighted.parts import Sample
+from streamnb.model.kernels.weighted.parts import ITEM_AXES, Sample
 from streamnb.model.kernels.weighted.sampling import MOST_ENTRIES, entry_bytes
 from streamnb.model.weighted.storing import item_counts, keep_entries
 from streamnb.native.arrays import Array
@@ -55,7 +57,8 @@ def thinned(arrays: Arrays, budget: int, least_floor: float, rows: int) -> Array
     """
     sample = Sample.around(arrays)
     classes = len(sample.floors)
-    sizes = entry_bytes(item_counts(sample.number_ends), item_counts(sample.value_ends))  # type: ignore[arg-type]
+    counts: list[Any] = [item_counts(arrays[f"sample.{axis}_ends"]) for axis in ITEM_AXES]
+    sizes: Any = entry_bytes(*counts)
     entries = np.bincount(sample.labels, minlength=classes)
     mean_sizes = np.bincount(sample.labels, sizes, classes) / np.maximum(entries, 1)
     most = min(_FILL * MOST_ENTRIES, level(entries, mean_sizes, _FILL * budget))

@@ -12,13 +12,20 @@ import math
 
 import numpy as np
 
-from streamnb.model.kernels.parts import Arrays
+from streamnb.model.kernels.parts import NOWHERE, Arrays
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.weighted.binning import COARSE_BINS, gather_numbers
 from streamnb.model.kernels.weighted.calibrating import apply_calibration, calibrate
 from streamnb.model.kernels.weighted.collecting import collect
 from streamnb.model.kernels.weighted.descent import descend
-from streamnb.model.kernels.weighted.design import COARSE, FINE, GAUSSIAN, TERMS_PER_NUMBER, Design
+from streamnb.model.kernels.weighted.design import (
+    COARSE,
+    CODED,
+    FINE,
+    GAUSSIAN,
+    TERMS_PER_NUMBER,
+    Design,
+)
 from streamnb.model.kernels.weighted.parts import BIAS, Sample, Weights
 from streamnb.model.weighted import recency, storing
 from streamnb.model.weighted.drawing import Drawing, drawn
@@ -51,6 +58,8 @@ _CHECKED_AFTER = 0.75
 _CAUTION = 400.0
 """With this many checks of a very rare class, the gains go half of the way. They are noisy, and
 would change from fit to fit how many rows are flagged."""
+_COST_WITH_PIECES = 0.5
+"""Of what `_step_costs` says. Most values are then pieces, which reach no hidden layer."""
 _CHECK_TURN = -2  # Of the lots.
 
 
@@ -61,7 +70,8 @@ def trained(state: State, sample: Sample) -> Arrays:
     lengths = {axis: int(length) for axis, length in lengths.items()}
     if not len(sample.labels):
         return storing.blank(lengths)
-    drawing = drawn(sample, s["scale"], _step_costs(sample))
+    costs = _step_costs(sample) * (_COST_WITH_PIECES if s["subwords"] else 1)
+    drawing = drawn(sample, s["scale"], costs)
     experience = _experience(drawing)
     if not experience:
         return storing.blank(lengths)
@@ -72,6 +82,8 @@ def trained(state: State, sample: Sample) -> Arrays:
     is_check = lots(sample.fingerprints[drawing.entries], _CHECK_TURN) < share
     design = _design(state, sample, drawing, inputs, inputs.room(lengths), np.flatnonzero(is_check))
     _set_rates(design, drawing, inputs, experience)
+    if s["subwords"]:  # Each of so many more tokens has a smaller amount.
+        design.input_rates[inputs.of_kind["word"]] *= 2
     _collect(state, design, draft, inputs)
     _limit_rates(design, drawing)
     _descend(design, draft, drawing, is_check)
@@ -88,6 +100,7 @@ def _step_costs(sample: Sample) -> Array:
     tables = (width + 20.0) * (6 * numbers + 2 * values)
     costs: Array = tables + units * (numbers + values + 2.0 * width) + 10 * width + 100
     costs *= 1 + numbers / 1000  # The bins of wide rows do not stay in the cache.
+    costs += item_counts(sample.code_ends) * (width / 5 + 2)
     return costs
 
 
@@ -105,6 +118,20 @@ def _evenness(drawing: Drawing) -> float:
     return float(min(2 * (1 - (shares * shares).sum()), 1))
 
 
+def _drawn_vectors(sample: Sample, drawing: Drawing, first_evidence: int) -> tuple[Array, Array]:
+    """The drawn rows' vectors, and where each row's end among them."""
+    entries = np.repeat(np.arange(len(sample.labels)), item_counts(sample.vector_ends))
+    is_used = np.isin(entries, drawing.entries) & (sample.vector_lanes != NOWHERE)
+    vectors = np.zeros(is_used.sum(), CODED)
+    vectors["low"] = sample.vector_lows[is_used]
+    vectors["step"] = sample.vector_steps[is_used]
+    vectors["lane"] = sample.vector_lanes[is_used]
+    vectors["length"] = sample.vector_lengths[is_used]
+    vectors["start"] = (np.cumsum(sample.vector_lengths) - sample.vector_lengths)[is_used]
+    vectors["evidence"] = first_evidence + np.arange(len(vectors))
+    return vectors, np.searchsorted(entries[is_used], drawing.entries, "right")
+
+
 def _design(
     state: State,
     sample: Sample,
@@ -119,6 +146,8 @@ def _design(
     rows = len(drawing.entries)
     classes = len(drawing.class_rows)
     earlier = recency.earlier_counts(state, sample) if len(inputs.recent_fields) else np.zeros(0)
+    evidence_rows = 2 * room["input"] + len(inputs.used_slots)
+    vectors, vector_ends = _drawn_vectors(sample, drawing, evidence_rows)
     design = Design(
         room
         | {
@@ -126,15 +155,19 @@ def _design(
             "check": len(checks),
             "number": numbers,
             "value": len(earlier),
-            "term": TERMS_PER_NUMBER * numbers + values,
+            "term": TERMS_PER_NUMBER * numbers + values + len(vectors),
+            "vector": len(vectors),
             "visit": rows + 3 * numbers + 2 * values,  # A level and two bins; a recent count.
-            "evidence": 2 * room["input"] + len(inputs.used_slots),
+            "evidence": evidence_rows + len(vectors),
             "trust": room["field"] + TERMS_PER_NUMBER * room["lane"],
         }
     )
     design.entries[:] = drawing.entries
     design.draws[:] = drawing.draws
     design.labels[:] = sample.labels[drawing.entries]
+    design.vectors[:] = vectors
+    design.vector_ends[:] = vector_ends
+    design.codes = state.sample.codes
     design.earlier_counts[:] = earlier
     design.offsets[:classes] = drawing.class_rows
     design.priors[:] = (design.offsets + 1) / (drawing.class_rows.sum() + classes)
@@ -162,6 +195,7 @@ def _set_rates(design: Design, drawing: Drawing, inputs: Inputs, experience: flo
     design.rates["link"] = 0.22 * per_item * math.sqrt(evenness)
     design.rates["link_size"] = 0.7 * per_item
     design.rates["cooling"] = 1 - 0.6 * evenness
+    design.rates["slope"] = 5.0  # Unlike the others, they gain from even a few rows.
     for kind, (rate, decay) in _RATES_AND_DECAYS.items():
         numbers = slice(inputs.of_kind[kind].start, inputs.of_kind[kind].stop)
         is_damped_by_its_amount = kind in ("bias", "word")
@@ -205,7 +239,10 @@ def _descend(design: Design, draft: Weights, drawing: Drawing, is_check: Array) 
     caution = _CAUTION * rarity * rarity
     addresses = by_address(design), by_address(draft)
     call(descend, *addresses, order, 0, len(early))
-    call(calibrate, *addresses, float(caution / (caution + minor_checks + 1)))
+    doubt = float(caution / (caution + minor_checks + 1))
+    if len(design.vectors):  # Of few rows, slopes miss the checks far more than the counts do.
+        doubt = max(doubt, (1 - _experience(drawing)))
+    call(calibrate, *addresses, doubt)
     call(descend, *addresses, order, len(early), len(order))
     call(apply_calibration, *addresses, _experience(drawing))
 

@@ -3,7 +3,7 @@
 import math
 
 from streamnb.model.kernels.layout import PRIOR
-from streamnb.model.kernels.likelihoods import vectors_at
+from streamnb.model.kernels.likelihoods import likelihoods_at
 from streamnb.model.kernels.loading import assign_owners, read_record
 from streamnb.model.kernels.scoring import set_priors
 from streamnb.model.kernels.state import State
@@ -21,7 +21,7 @@ def list_terms(state: State, record: bytes) -> None:
     s = state.scalars[0]
     row = read_record(state, address_of(record))
     assign_owners(state.scratch.contributions, row, s.classes)
-    priors = vectors_at(state, 0, s.classes)
+    priors = likelihoods_at(state, 0, s.classes)
     set_priors(state, s, priors)
     for c in range(s.classes):
         state.scratch.contributions[PRIOR, c] = math.log(priors.factors[c])

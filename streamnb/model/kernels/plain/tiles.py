@@ -7,7 +7,7 @@ overlap. It stops at a row that needs care: a new class or value, a far number, 
 import numpy as np
 
 from streamnb.model.kernels.layout import LEARN, PREDICT, TILE, Scores, Table
-from streamnb.model.kernels.likelihoods import Likelihoods, in_range, multiply_out, vectors_at
+from streamnb.model.kernels.likelihoods import Likelihoods, in_range, likelihoods_at, multiply_out
 from streamnb.model.kernels.loading import bounds_of, entry_of, weight_of
 from streamnb.model.kernels.scoring import answer, set_priors
 from streamnb.model.kernels.state import State
@@ -28,7 +28,7 @@ def _fits_tiles(state: State, s: Record, table: Table, steps: int) -> bool:
     for column in table.strings:
         if state.vocabulary.fields[column.field].is_text:
             return False
-    if steps & LEARN and s.half_life:
+    if len(table.vectors) or (steps & LEARN and s.half_life):
         return False
     if steps & PREDICT and not (s.alpha and len(table.lanes) <= LANES_PER_CHECK):
         return False
@@ -100,6 +100,16 @@ def _score(state: State, s: Record, table: Table, numbers: Array, r: int, priors
 
 
 @inlined
+def _knows_anything(state: State, table: Table, numbers: Array, r: int) -> bool:
+    known = False
+    for x in numbers:
+        known |= x == x
+    for i in range(len(table.strings)):
+        known |= state.scratch.tile_slots[i, r] >= 0
+    return known
+
+
+@inlined
 def _prepare(state: State, s: Record, table: Table, priors: Likelihoods) -> None:
     set_priors(state, s, priors)
     refresh_curves(state.gaussians, s, table.lanes)
@@ -134,12 +144,14 @@ def _learn_tile(state: State, s: Record, table: Table, rows: int) -> int:
 @inlined
 def _go_through(state: State, s: Record, table: Table, rows: int, classes: int, steps: int) -> int:
     first = s.row
-    priors = vectors_at(state, 0, classes)
+    priors = likelihoods_at(state, 0, classes)
     _prepare(state, s, table, priors)
     for r in range(rows):
         if steps & LEARN and table.labels[first + r] >= s.classes:
             return r
         numbers = table.numbers[first + r]
+        if s.min_confidence and not _knows_anything(state, table, numbers, r):
+            return r
         if not _score(state, s, table, numbers, r, priors.factors):
             return r
         if steps & LEARN:

@@ -1,5 +1,5 @@
 """Every statistic, in the order in which they take a row."""
 
-from streamnb.model.kernels.statistics import bernoulli, counts, gaussian
+from streamnb.model.kernels.statistics import bernoulli, centroids, counts, gaussian
 
-STATISTICS = gaussian.STATISTIC, counts.STATISTIC, bernoulli.STATISTIC
+STATISTICS = gaussian.STATISTIC, counts.STATISTIC, bernoulli.STATISTIC, centroids.STATISTIC

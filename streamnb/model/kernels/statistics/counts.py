@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from streamnb.model.kernels.elementary import log
 from streamnb.model.kernels.layout import BERNOULLI, COMPLEMENT, MULTINOMIAL
-from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range, vectors_at
+from streamnb.model.kernels.likelihoods import Likelihoods, keep_in_range, likelihoods_at
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.parts import Part, array
 from streamnb.model.kernels.statistics.moments import SLACK
@@ -100,8 +101,15 @@ def set_factors(state: State, s: Record, field: int, slot: int, factors: Array) 
 
 
 @inlined
+def _add_logs(logs: Array, factors: Array, times: float) -> None:
+    for c in range(0, len(factors), 4):
+        j = four(c)
+        logs[j] += where(factors[j] > 0, times * log(factors[j]), -math.inf)
+
+
+@inlined
 def _score(state: State, s: Record, row: LoadedRow, each: Likelihoods) -> float:
-    factors = vectors_at(state, 2, s.classes).factors
+    factors = likelihoods_at(state, 2, s.classes).factors
     unchecked = 0
     for span in row.spans:
         binary = event_model(state, s, span.field) == BERNOULLI
@@ -109,9 +117,8 @@ def _score(state: State, s: Record, row: LoadedRow, each: Likelihoods) -> float:
             if cell.slot < 0:
                 continue
             set_factors(state, s, span.field, cell.slot, factors)
-            if cell.count != 1 and not binary:
-                for c in range(len(factors)):
-                    each.logs[c] += cell.count * math.log(factors[c])
+            if cell.count != span.share and not binary:
+                _add_logs(each.logs, factors, cell.count / span.share)
                 continue
             for c in range(0, len(factors), 4):
                 each.factors[four(c)] *= factors[four(c)]
@@ -131,12 +138,12 @@ def times_counted(state: State, s: Record, field: int, count: float) -> float:
 
 @inlined
 def _explain(state: State, s: Record, row: LoadedRow) -> None:
-    factors = vectors_at(state, 2, s.classes).factors
+    factors = likelihoods_at(state, 2, s.classes).factors
     for span in row.spans:
         for cell in part(row.cells, span.first, span.stop):
             if cell.slot >= 0:
                 set_factors(state, s, span.field, cell.slot, factors)
-                times = times_counted(state, s, span.field, cell.count)
+                times = times_counted(state, s, span.field, cell.count / span.share)
                 for c in range(s.classes):
                     state.scratch.contributions[cell.owner, c] = times * math.log(factors[c])
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamnb.model.kernels import layout
 from streamnb.model.kernels.layout import FIRST_NUMBER, LANES, MOMENT_NAMES
-from streamnb.model.kernels.likelihoods import Likelihoods, vectors_at
+from streamnb.model.kernels.likelihoods import Likelihoods, likelihoods_at
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.parts import BY_PART, Arrays, Lengths, Part, array, lengths_in
 from streamnb.model.kernels.statistics import curves, moments
@@ -71,7 +71,7 @@ def _learn(state: State, s: Record, row: LoadedRow, w: float) -> None:
 @inlined
 def _score(state: State, s: Record, row: LoadedRow, each: Likelihoods) -> float:
     curves.refresh_curves(state.gaussians, s, row.lanes)
-    spare = vectors_at(state, 2, s.classes)
+    spare = likelihoods_at(state, 2, s.classes)
     return curves.add_gaussians(state.gaussians, row.lanes, row.numbers, each, spare)
 
 
@@ -83,14 +83,16 @@ def _explain(state: State, s: Record, row: LoadedRow) -> None:
 
 
 @inlined
-def _object_to(state: State, s: Record, row: LoadedRow, w: float) -> tuple[int, int]:
+def objection_to(
+    state: State, s: Record, lanes: Array, numbers: Array, label: int, w: float
+) -> tuple[int, int]:
     """Each number is taken back from a copy of its moments, in the spare block."""
     gaussians = state.gaussians
     trial = gaussians.grids[-1, 0]
-    for i in range(len(row.lanes)):
-        lane = int64(row.lanes[i])
-        x = row.numbers[i]
-        real = gaussians.grids[lane // LANES, row.label]
+    for i in range(len(lanes)):
+        lane = int64(lanes[i])
+        x = numbers[i]
+        real = gaussians.grids[lane // LANES, label]
         for moment in range(len(real)):
             trial[moment, 0] = real[moment, lane % LANES]
         if x == x and not moments.take_back(gaussians.moments[-1, 0], trial, 0, x, w, s.rows):
@@ -99,15 +101,26 @@ def _object_to(state: State, s: Record, row: LoadedRow, w: float) -> tuple[int, 
 
 
 @inlined
-def _unlearn(state: State, s: Record, row: LoadedRow, w: float) -> None:
+def take_back(state: State, s: Record, lanes: Array, numbers: Array, label: int, w: float) -> None:
+    """Unlearn some of a row's numbers."""
     gaussians = state.gaussians
-    for i in range(len(row.lanes)):
-        lane = row.lanes[i]
-        x = row.numbers[i]
+    for i in range(len(lanes)):
+        lane = lanes[i]
+        x = numbers[i]
         if x == x:
-            block = lane // LANES, row.label
+            block = lane // LANES, label
             grid = gaussians.grids[block]
             moments.take_back(gaussians.moments[block], grid, lane % LANES, x, w, s.rows)
+
+
+@inlined
+def _object_to(state: State, s: Record, row: LoadedRow, w: float) -> tuple[int, int]:
+    return objection_to(state, s, row.lanes, row.numbers, row.label, w)
+
+
+@inlined
+def _unlearn(state: State, s: Record, row: LoadedRow, w: float) -> None:
+    take_back(state, s, row.lanes, row.numbers, row.label, w)
 
 
 @inlined

@@ -149,6 +149,7 @@ def apply_calibration(design: Design, draft: Weights, experience: float) -> None
     draft.log_sharpness[0] += math.log(design.gains[0])
     _multiply(draft.scores, design.gains[1] / design.gains[0])
     _multiply(draft.outputs, design.gains[1] / design.gains[0])
+    _multiply(draft.slopes, design.gains[1] / design.gains[0])
     sharpness = math.exp(draft.log_sharpness[0])
     for c in range(len(design.biases)):
         draft.scores[BIAS, c] += experience * design.biases[c] / sharpness

@@ -10,8 +10,9 @@ from streamnb.model.kernels.layout import LANES
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.statistics.counts import times_counted, without
-from streamnb.model.kernels.weighted import evidence, network
+from streamnb.model.kernels.weighted import evidence, network, vectors
 from streamnb.model.kernels.weighted.binning import lay_out_bins
+from streamnb.model.kernels.weighted.descent import decoded, vectors_of
 from streamnb.model.kernels.weighted.design import COARSE, FINE, GAUSSIAN, TERMS_PER_NUMBER, Design
 from streamnb.model.kernels.weighted.hashing import hash_of_value, lot
 from streamnb.model.kernels.weighted.parts import BIAS, Sample, Weights
@@ -256,7 +257,7 @@ def _put_values(
         start = start_scale * evidence.CATEGORY_START
         if state.vocabulary.fields[field].is_text:
             amount = evidence.word_amount(words)
-            start = evidence.WORD_START
+            start = evidence.word_start(len(vectors_of(design, row)))
         counts = part(state.counts.by_value[slot], 0, s.classes)
         if draft.recent_inputs[field] != NOWHERE and label != state.trail.dominant[0]:
             own = _lift_by_earlier_rows(state, s, counts, label, design.earlier_counts[item])
@@ -268,6 +269,20 @@ def _put_values(
         if sample.recent_counts[item]:
             recent = evidence.recent_amount(sample.recent_counts[item])
             _put_input(design, row, draft.recent_inputs[field], recent)
+
+
+@kernel
+def _put_vectors(state: State, s: Record, design: Design, draft: Weights, row: int) -> None:
+    label = int64(design.labels[row])
+    w = state.sample.counted_weights[design.entries[row]]
+    for vector in vectors_of(design, row):
+        table_row = part(design.evidence[vector.evidence], 0, s.classes)
+        x = decoded(design, vector)
+        own = vectors.fill_evidence(state, s, vector.lane, x, table_row, label, w)
+        trust = s.fields + TERMS_PER_NUMBER * vector.lane + GAUSSIAN
+        _put_term(design, row, vector.evidence, trust, 1.0, vectors.VECTOR_START, own)
+        if not draft.radii[vector.lane]:
+            vectors.lay_out(state, s, draft, vector.lane, vector.length)
 
 
 @kernel
@@ -305,3 +320,4 @@ def collect(
         _put_input(design, row, BIAS, 1.0)
         _put_numbers(state, s, design, draft, row, start_scale)
         _put_values(state, s, design, draft, row, start_scale, words)
+        _put_vectors(state, s, design, draft, row)

@@ -5,13 +5,15 @@ The steps shrink to nothing by the end, which averages out their noise.
 
 import math
 
+from streamnb.model.kernels.dense import mix_into
 from streamnb.model.kernels.likelihoods import Likelihoods, divide, even_out, multiply_out
-from streamnb.model.kernels.weighted import network
+from streamnb.model.kernels.weighted import network, vectors
+from streamnb.model.kernels.weighted.codes import decode
 from streamnb.model.kernels.weighted.design import Design
 from streamnb.model.kernels.weighted.parts import Weights
 from streamnb.model.kernels.weighted.sampling import span_of
 from streamnb.native.arrays import Array, Record
-from streamnb.native.jit import entry, inlined
+from streamnb.native.jit import entry, inlined, kernel, view
 from streamnb.native.memory import address_of, part, prefetch
 from streamnb.native.simd import across, four, spread, where
 
@@ -20,6 +22,7 @@ _DAMPING = 0.5
 _KEPT_SQUARES = 0.9997  # The hidden layer's sums fade, as it learns late.
 _LINK_DECAY = 0.7
 _LEAST_ERROR = 0.01
+_LEAST_CLASS_ERROR = 0.002  # Among many classes, a row's slopes matter to just a few.
 _MOST_LOG_SHARPNESS = 3.0
 
 
@@ -39,12 +42,30 @@ def _move(weights: Array, direction: Array, step: float, shrinking: float) -> No
         weights[four(i)] = kept * weights[four(i)] + step * direction[four(i)]
 
 
+@view
+def vectors_of(design: Design, row: int) -> Array:
+    """Those of a drawn row."""
+    coded: Array = part(design.vectors, *span_of(design.vector_ends, row))
+    return coded
+
+
+@view
+def decoded(design: Design, vector: Record) -> Array:
+    """A vector's numbers, in its stretch of `design.centred`."""
+    x: Array = part(design.centred, vector.lane, vector.lane + vector.length)
+    decode(part(design.codes, vector.start, vector.start + len(x)), vector.low, vector.step, x)
+    return x
+
+
 @inlined
 def add_inputs(design: Design, draft: Weights, row: int) -> None:
     """Add what a row's inputs give to `design.sums`."""
     inputs = part(design.inputs, *span_of(design.input_ends, row))
     network.add_scores(draft, inputs, design.sums)
     network.add_hidden_layer(draft, inputs, design.hidden, design.sums)
+    for vector in vectors_of(design, row):
+        x = decoded(design, vector)
+        vectors.add_linear_scores(draft, vector.lane, x, x, design.sums)
 
 
 @inlined
@@ -105,6 +126,20 @@ def _step_scores(design: Design, draft: Weights, inputs: Array, size: float, pac
         _move(draft.scores[each.input], design.errors, step * each.x, shrinking)
 
 
+@kernel
+def _step_slopes(design: Design, draft: Weights, vector: Record, pace: float) -> None:
+    """It follows `add_inputs`, which has centred the vector."""
+    rate = pace * design.rates[0].slope
+    stop = vector.lane + vector.length
+    centred = part(design.centred, vector.lane, stop)
+    for c in range(len(design.errors)):
+        error = design.errors[c]
+        if abs(error) > _LEAST_CLASS_ERROR:
+            design.slope_squares[c] += error * error
+            step = rate / math.sqrt(design.slope_squares[c] + _DAMPING)
+            mix_into(part(draft.slopes[c], vector.lane, stop), 1.0, centred, step * error)
+
+
 @inlined
 def _step_hidden_layer(
     design: Design, draft: Weights, inputs: Array, output_step: float, pace: float
@@ -148,6 +183,8 @@ def _step(design: Design, draft: Weights, row: int, pace: float) -> None:
     inputs = part(design.inputs, *span_of(design.input_ends, row))
     size = dot(design.errors, design.errors) / 2
     _step_scores(design, draft, inputs, size, pace)
+    for vector in vectors_of(design, row):
+        _step_slopes(design, draft, vector, pace)
     if len(design.hidden):
         activity = dot(design.hidden, design.hidden) / len(design.hidden)
         squares.output = _KEPT_SQUARES * squares.output + size * activity

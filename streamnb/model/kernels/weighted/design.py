@@ -16,7 +16,10 @@ TERM = np.dtype(
 """Its row of `Design.evidence` and of `Design.trusts`, how much of it the row has, its starting
 weight, and what its evidence for the row's class changes by without the row's own counts."""
 
-RATES = record(floats="trust sharpness output output_decay link link_size cooling")
+CODED = record(floats="low step", integers="lane length start evidence")
+"""A drawn row's vector: where its codes start, and its row of `Design.evidence`."""
+
+RATES = record(floats="trust sharpness output output_decay link link_size cooling slope")
 """Step sizes, but for each input's own. `link_size` bounds the links that a fit starts with, and
 `cooling` is the last share of the steps, over which they shrink."""
 SQUARES = record(floats="sharpness output")
@@ -36,12 +39,18 @@ class Design(Part):
     terms: Array = array("term", dtype=TERM)
     inputs: Array = array("visit", dtype=INPUT)
 
+    vector_ends: Array = array("row", dtype=np.int32)
+    vectors: Array = array("vector", dtype=CODED)
+    codes: Array = array(0, dtype=np.uint8)
+    """The sample's own."""
+    centred: Array = array("lane")
+    """The vectors of the row at hand."""
     offsets: Array = array("class")
     """The log of each class's draws, which stands in for the prior."""
     priors: Array = array("class")
     evidence: Array = array("evidence", "class")
-    """For each input that is a bin: its counts' evidence. Then the same for its Gaussian, and
-    then each value's."""
+    """For each input that is a bin: its counts' evidence. Then the same for its Gaussian,
+    each value's, and each vector's."""
     earlier_counts: Array = array("value")
     """For each of the sample's values that is an id: see `recency.earlier_counts`."""
     value_rows: Array = array("slot", dtype=np.int32, blank=NOWHERE)
@@ -69,6 +78,7 @@ class Design(Part):
     input_rates: Array = array("input")
     input_decays: Array = array("input")
     input_squares: Array = array("input")
+    slope_squares: Array = array("class")
     link_squares: Array = array("linked")
     link_seeds: Array = array("linked", dtype=np.int64)
     rates: Array = array(1, dtype=RATES)

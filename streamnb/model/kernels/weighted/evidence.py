@@ -21,6 +21,9 @@ _GAUSSIAN_CLIP = 12.0
 GAUSSIAN_START, CATEGORY_START, WORD_START = 0.3, 1.0, 0.45
 """The weights before any fit. The first two are divided by the root of the row's features."""
 
+_WORD_START_BESIDE_VECTOR = 0.1
+"""An embedding has most of what the words say, with less noise."""
+
 PRIORS, _WORDS = range(2)
 
 
@@ -120,6 +123,12 @@ def fill_lifts(lifts: Array, counts: Array, shares: Array, smoothing: float) -> 
 def word_amount(known_words: int) -> float:
     """What each distinct word counts as. Those of a long text repeat each other."""
     return math.sqrt(10 / max(known_words, 1))
+
+
+@inlined
+def word_start(vectors: int) -> float:
+    """The words' weight before any fit, in a row with so many vectors."""
+    return _WORD_START_BESIDE_VECTOR if vectors else WORD_START
 
 
 @inlined

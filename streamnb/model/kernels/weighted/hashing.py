@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.kernels.loading import LoadedRow
+from streamnb.model.kernels.loading import LoadedRow, numbers_of
 from streamnb.model.kernels.state import State
 from streamnb.model.kernels.vocabulary import AS_IS, digest
 from streamnb.native.arrays import Array
-from streamnb.native.jit import entry, inlined, int64
+from streamnb.native.jit import entry, inlined, int64, kernel
 
 
 @inlined
@@ -41,6 +41,15 @@ def hash_of_value(state: State, slot: int) -> int:
     return int64(digest(seed, state.vocabulary.text, value.start, end, AS_IS))
 
 
+@kernel
+def hash_of_vector(numbers: Array) -> int:
+    """A hash of its numbers and their places."""
+    total = int64(0)
+    for i in range(len(numbers)):
+        total += mix_number(i, numbers[i])
+    return total
+
+
 @inlined
 def fingerprint_of(state: State, row: LoadedRow) -> int:
     """A sum, so that the order of the row's features does not matter."""
@@ -52,6 +61,8 @@ def fingerprint_of(state: State, row: LoadedRow) -> int:
     for cell in row.cells:
         if cell.slot >= 0:
             total += mix_number(hash_of_value(state, cell.slot), cell.count)
+    for vector in row.vectors:
+        total += mix(state.seeds.lanes[vector.lane], hash_of_vector(numbers_of(vector)))
     return total
 
 

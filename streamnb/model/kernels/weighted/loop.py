@@ -4,7 +4,7 @@ import math
 
 from streamnb.model.kernels.fading import scale_at, tick
 from streamnb.model.kernels.layout import LEARN, PREDICT, Scores
-from streamnb.model.kernels.likelihoods import vectors_at
+from streamnb.model.kernels.likelihoods import likelihoods_at
 from streamnb.model.kernels.loading import LoadedRow
 from streamnb.model.kernels.loop import NEEDS_FIT, NEEDS_SAMPLE_ROOM, compile_loop, row_counter
 from streamnb.model.kernels.scoring import finish_scores, start_scores
@@ -37,14 +37,14 @@ def _visit(state: State, s: Record, row: LoadedRow, steps: int, out: Scores) -> 
         return NEEDS_FIT
     if steps & LEARN and not sampling.has_room(state.sample, s, row):
         return NEEDS_SAMPLE_ROOM
-    each = vectors_at(state, 0, s.classes)
+    each = likelihoods_at(state, 0, s.classes)
     if steps & PREDICT and start_scores(state, s, each, out):
         weigh(state, s, row, each.logs)
         for c in range(s.classes):
             each.factors[c] = 1.0
             if not state.classes.weights[c]:
                 each.logs[c] = -math.inf
-        finish_scores(state, s, each, 0.0, steps, out)
+        finish_scores(state, s, row, each, 0.0, steps, out)
     if steps & LEARN:
         _learn(state, s, row)
     return 0

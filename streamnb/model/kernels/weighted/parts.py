@@ -13,6 +13,9 @@ BIAS = 0
 INPUT = np.dtype([("input", "u4"), ("x", "f4")], align=True)
 """One of a row's inputs, and how much of it the row has."""
 
+ITEM_AXES = "number", "value", "vector", "code"
+"""Those on which each of the sample's entries has a stretch, up to its "ends"."""
+
 _MOST_COUNTED = 2**62
 
 
@@ -41,12 +44,21 @@ class Sample(Part):
     number_ends: Array = array("entry", dtype=np.int32, least=0)
     value_ends: Array = array("entry", dtype=np.int32, least=0)
 
+    vector_ends: Array = array("entry", dtype=np.int32, least=0)
+    code_ends: Array = array("entry", dtype=np.int32, least=0)
     lanes: Array = array("number", points_to="lane")
     numbers: Array = array("number")
     slots: Array = array("value", points_to="slot")
     counts: Array = array("value", least=0)
     recent_counts: Array = array("value", dtype=np.float32, least=0)
 
+    vector_lanes: Array = array("vector", points_to="lane")
+    vector_lengths: Array = array("vector", dtype=np.int32, least=1)
+    vector_hashes: Array = array("vector", dtype=np.int64)
+    vector_lows: Array = array("vector")
+    vector_steps: Array = array("vector", least=0)
+    codes: Array = array("code", dtype=np.uint8)
+    """The vectors' numbers. See `codes.py`."""
     populations: Array = array("class", least=0)
     """How many rows, faded, have been offered to the sample."""
     floors: Array = array("class", least=0, merging=AVERAGED)
@@ -132,6 +144,11 @@ class Weights(Part):
     scores: Array = array("input", "class", merging=AVERAGED)
     links: Array = array("linked", "unit")
     outputs: Array = array("unit", "class", merging=AVERAGED)
+    centres: Array = array("lane", is_limited=False)
+    radii: Array = array("lane", least=0, is_limited=False)
+    """At a vector's first lane, its usual distance from the centre. 0 if it has no slopes."""
+    slopes: Array = array("class", "lane", merging=AVERAGED, is_limited=False)
+    """Of the vectors' linear scores."""
 
 
 class Seeds(Part):
@@ -161,6 +178,7 @@ class Work:
         self.sums = for_quads(width)
         self.densities = for_quads(room["class"], 4)
         self.numbers = for_quads(4)
+        self.centred = np.zeros(room["lane"])
         self.hidden = for_quads(room["unit"])
         self.tallies = np.zeros((3, room["class"]))
 
@@ -170,4 +188,4 @@ PARTS = *STORED_PARTS, Seeds
 STORED = {name: each for part in STORED_PARTS for name, each in part.stored().items()}
 
 LEAST_INPUT_BYTES = {("lane",): 48, ("lane", "class"): 16}
-"""Each number has a level and one bin, even where the reserved bytes have no room for them."""
+"""Each number has a level and one bin, or a vector's slopes, even beyond the reserved bytes."""

@@ -2,14 +2,22 @@
 
 import math
 
-from streamnb.model.kernels.loading import LoadedRow
+from streamnb.model.kernels.loading import LoadedRow, numbers_of
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
-from streamnb.model.kernels.weighted.hashing import hash_of_value, lot, mix, mix_number
+from streamnb.model.kernels.weighted.codes import encode
+from streamnb.model.kernels.weighted.hashing import (
+    hash_of_value,
+    hash_of_vector,
+    lot,
+    mix,
+    mix_number,
+)
 from streamnb.model.kernels.weighted.parts import Sample
 from streamnb.model.kernels.weighted.trail import recent_count
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import also_in_kernels, entry, inlined, int64, kernel
+from streamnb.native.memory import part
 
 MOST_ENTRIES = 24_576
 """Of one class. More call for a fit, which thins them."""
@@ -28,9 +36,9 @@ FIT_NOW = 1e9
 
 
 @also_in_kernels
-def entry_bytes(numbers: int, values: int) -> int:
+def entry_bytes(numbers: int, values: int, vectors: int, codes: int) -> int:
     """What an entry with that many items takes in a snapshot."""
-    return 56 + 12 * numbers + 16 * values
+    return 64 + 12 * numbers + 16 * values + 32 * vectors + codes
 
 
 @inlined
@@ -41,39 +49,56 @@ def span_of(ends: Array, number: int) -> tuple[int, int]:
 
 
 @inlined
-def _bytes_of(sample: Sample, number: int) -> int:
-    first_number, number_end = span_of(sample.number_ends, number)
-    first_value, value_end = span_of(sample.value_ends, number)
-    return entry_bytes(number_end - first_number, value_end - first_value)
+def _count_of(ends: Array, number: int) -> int:
+    start, end = span_of(ends, number)
+    return end - start
 
 
 @inlined
-def _items_used(sample: Sample) -> tuple[int, int]:
-    entries = sample.entries[0]
-    if not entries:
-        return int64(0), int64(0)
-    return int64(sample.number_ends[entries - 1]), int64(sample.value_ends[entries - 1])
+def _bytes_of(sample: Sample, number: int) -> int:
+    return entry_bytes(
+        _count_of(sample.number_ends, number),
+        _count_of(sample.value_ends, number),
+        _count_of(sample.vector_ends, number),
+        _count_of(sample.code_ends, number),
+    )
+
+
+@inlined
+def _used(sample: Sample, ends: Array) -> int:
+    """How many items all entries have on the axis with these ends."""
+    return int64(ends[sample.entries[0] - 1]) if sample.entries[0] else int64(0)
+
+
+@inlined
+def _codes_in(row: LoadedRow) -> int:
+    codes = int64(0)
+    for vector in row.vectors:
+        codes += vector.length
+    return codes
 
 
 @inlined
 def _is_too_large(s: Record, row: LoadedRow) -> bool:
     most = s.sample_bytes // 8
-    if entry_bytes(len(row.lanes), len(row.cells)) <= most:
+    others = len(row.cells), len(row.vectors), _codes_in(row)
+    if entry_bytes(len(row.lanes), *others) <= most:
         return False
     numbers = 0
     for x in row.numbers:  # A table has its missing numbers too, and a record has not.
         numbers += x == x
-    return bool(entry_bytes(numbers, len(row.cells)) > most)
+    return bool(entry_bytes(numbers, *others) > most)
 
 
 @inlined
 def has_room(sample: Sample, s: Record, row: LoadedRow) -> bool:
     """Whether the sample's arrays could take the row, or need not."""
-    numbers, values = _items_used(sample)
     fits = (
         sample.entries[0] < len(sample.labels)
-        and numbers + len(row.lanes) <= len(sample.lanes)
-        and values + len(row.cells) <= len(sample.slots)
+        and _used(sample, sample.number_ends) + len(row.lanes) <= len(sample.lanes)
+        and _used(sample, sample.value_ends) + len(row.cells) <= len(sample.slots)
+        and _used(sample, sample.vector_ends) + len(row.vectors) <= len(sample.vector_lanes)
+        and _used(sample, sample.code_ends) + _codes_in(row) <= len(sample.codes)
     )
     return bool(fits or _is_too_large(s, row))
 
@@ -105,11 +130,29 @@ def _enlist(sample: Sample, bucket: int, number: int) -> None:
     sample.bytes_used[0] += _bytes_of(sample, number)
 
 
+@inlined
+def _append_vectors(sample: Sample, row: LoadedRow) -> None:
+    i = _used(sample, sample.vector_ends)
+    start = _used(sample, sample.code_ends)
+    for vector in row.vectors:
+        codes = part(sample.codes, start, start + vector.length)
+        sample.vector_lows[i], sample.vector_steps[i] = encode(numbers_of(vector), codes)
+        sample.vector_lanes[i] = vector.lane
+        sample.vector_lengths[i] = vector.length
+        sample.vector_hashes[i] = hash_of_vector(numbers_of(vector))
+        i += 1
+        start += vector.length
+    sample.vector_ends[sample.entries[0]] = i
+    sample.code_ends[sample.entries[0]] = start
+
+
 @kernel
 def _append(state: State, s: Record, row: LoadedRow, bucket: int, fingerprint: int) -> int:
     """Gives the new entry's number."""
     sample = state.sample
-    numbers, values = _items_used(sample)
+    numbers = _used(sample, sample.number_ends)
+    values = _used(sample, sample.value_ends)
+    _append_vectors(sample, row)
     for i in range(len(row.lanes)):
         if row.numbers[i] == row.numbers[i]:
             sample.lanes[numbers] = row.lanes[i]
@@ -242,4 +285,7 @@ def renew_fingerprints(state: State) -> None:
         for i in range(*span_of(sample.value_ends, number)):
             if sample.slots[i] != NOWHERE:
                 total += mix_number(hash_of_value(state, sample.slots[i]), sample.counts[i])
+        for i in range(*span_of(sample.vector_ends, number)):
+            if sample.vector_lanes[i] != NOWHERE:
+                total += mix(state.seeds.lanes[sample.vector_lanes[i]], sample.vector_hashes[i])
         sample.fingerprints[number] = total

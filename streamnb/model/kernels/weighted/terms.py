@@ -8,14 +8,14 @@ import math
 
 from streamnb.model.kernels.elementary import log
 from streamnb.model.kernels.layout import FIRST_NUMBER, PRIOR
-from streamnb.model.kernels.loading import LoadedRow
+from streamnb.model.kernels.loading import LoadedRow, numbers_of
 from streamnb.model.kernels.parts import NOWHERE
 from streamnb.model.kernels.state import State
-from streamnb.model.kernels.weighted import evidence, network
+from streamnb.model.kernels.weighted import evidence, network, vectors
 from streamnb.model.kernels.weighted.parts import BIAS, Work
 from streamnb.model.kernels.weighted.trail import recent_count
 from streamnb.native.arrays import Array, Record
-from streamnb.native.jit import inlined, int64
+from streamnb.native.jit import inlined, int64, kernel
 from streamnb.native.memory import part
 from streamnb.native.simd import four, spread
 
@@ -95,6 +95,9 @@ def _add_values(state: State, s: Record, row: LoadedRow, start_scale: float, wor
     work = state.work
     weights = state.weights
     smoothing = evidence.smoothing_for(s, s.scale)
+    known_vectors = 0
+    for vector in row.vectors:
+        known_vectors += vector.lane < s.lanes
     for span in row.spans:
         if span.field >= s.fields:
             continue
@@ -102,7 +105,7 @@ def _add_values(state: State, s: Record, row: LoadedRow, start_scale: float, wor
         trust = start_scale * evidence.CATEGORY_START + weights.field_trusts[span.field]
         if state.vocabulary.fields[span.field].is_text:
             amount = evidence.word_amount(words)
-            trust = amount * (evidence.WORD_START + weights.field_trusts[span.field])
+            trust = amount * (evidence.word_start(known_vectors) + weights.field_trusts[span.field])
         shares = work.shares[evidence.fill_shares(state, s, span.field)]
         recent_input = weights.recent_inputs[span.field]
         for place in range(span.first, span.stop):
@@ -119,6 +122,19 @@ def _add_values(state: State, s: Record, row: LoadedRow, start_scale: float, wor
                 _add_input(work, owner + 1, recent_input, recent)
 
 
+@kernel
+def _add_vector(state: State, s: Record, vector: Record) -> None:
+    """One term has both its evidence, with the trust multiplied in, and its linear score."""
+    work = state.work
+    x = numbers_of(vector)
+    sums = part(work.evidence[_new_term(work, vector.owner, 1.0)], 0, s.classes)
+    vectors.fill_evidence(state, s, vector.lane, x, sums, int64(0), 0.0)
+    trust = vectors.VECTOR_START + state.weights.number_trusts[vector.lane]
+    for c in range(s.classes):
+        sums[c] *= trust
+    vectors.add_linear_scores(state.weights, vector.lane, x, part(work.centred, 0, len(x)), sums)
+
+
 @inlined
 def weigh(state: State, s: Record, row: LoadedRow, logs: Array) -> None:
     """Put each class's log score into `logs`."""
@@ -132,6 +148,9 @@ def weigh(state: State, s: Record, row: LoadedRow, logs: Array) -> None:
         _add_input(work, PRIOR, BIAS, 1.0)
     _add_numbers(state, s, row, start_scale)
     _add_values(state, s, row, start_scale, words)
+    for i in range(len(row.vectors)):
+        row.vectors[i].owner = FIRST_NUMBER + len(row.lanes) + 2 * len(row.cells) + i
+        _add_vector(state, s, row.vectors[i])
     sums = part(work.sums, 0, s.classes)
     for c in range(0, s.classes, 4):
         total = spread(0.0)
