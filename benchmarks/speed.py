@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import features, files, library, many, service, shapes
+from benchmarks import desk, features, files, library, many, service, shapes
 from streamnb.service.warm_up import warm_up
 
 PARTS = {
@@ -10,6 +10,7 @@ PARTS = {
     "service": service,
     "shapes": shapes,
     "features": features,
+    "desk": desk,
     "many": many,
     "files": files,
 }

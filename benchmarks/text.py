@@ -17,7 +17,7 @@ from streamnb.model.words import tokenize
 
 SETS = "sms-spam", "airline-tweets", "banking77", "thai"
 FOLDS = 4
-DRAWS = 5
+DRAWS = 10
 
 
 def svm(**vectorizing):

@@ -109,7 +109,7 @@ def _reading(
         list[str] | None,
         typer.Option(
             metavar="COLUMN=KIND",
-            help="Override a kind: continuous, categorical, text, time or ignore.",
+            help="Override a kind: continuous, categorical, text, time, vector or ignore.",
         ),
     ] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text's encoding.")] = "utf-8",

@@ -12,6 +12,7 @@ from streamnb.model.values import as_scalar, name_of, shown
 from streamnb.wire.encoding import encode, loads
 from streamnb.wire.link import Command
 
+_ALL = 2**31
 _SCANNED_AT_ONCE = 200  # Redis does nothing else meanwhile.
 
 
@@ -113,7 +114,7 @@ def unlabelled(
         ids = yield from _least_sure(c, limit)
     else:
         ids = yield from c.call(
-            ("ZRANGE", c.keys.key("waiting_since"), 0, min(int(limit), 2**40) - 1)
+            ("ZRANGE", c.keys.key("waiting_since"), 0, min(int(limit), _ALL) - 1)
         )
     waiting: list[WaitingPrediction] = []
     for start in range(0, len(ids), _SCANNED_AT_ONCE):
@@ -131,11 +132,11 @@ def unlabelled(
 def _least_sure(c: Conversation, limit: int) -> Steps[list[bytes]]:
     """The ids of the waiting predictions with the least margins."""
     least: set[tuple[float, bytes]] = set()  # A scan may give one twice.
-    cursor = b"0"
+    cursor = _ALL
     while True:
         cursor, *found = yield from c.run("unsure", cursor, _SCANNED_AT_ONCE)
         least.update(zip(map(float, found[1::2]), found[::2], strict=True))
-        if cursor == b"0":
+        if not cursor:
             return list(dict.fromkeys(id for _, id in heapq.nsmallest(limit, least)))
         if len(least) > 2 * limit:
             least = set(heapq.nsmallest(limit, least))

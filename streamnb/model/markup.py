@@ -14,7 +14,8 @@ _UNSEEN_TAGS = "script", "style", "template"
 _TAGS_WITHIN_WORDS = "a", "b", "i", "u", "s", "em", "strong", "span", "font", "small", "big", "wbr"
 _REFERENCE = re.compile(r"&(?:[A-Za-z]\w{1,31}|#\d{1,7}|#[Xx][0-9A-Fa-f]{1,6});")
 _HOST = re.compile(
-    r"(?:://(?:[^\s/@]{1,200}@)?(?:www\.)?|\bwww\.|(?<=\w)@)"
+    r"[:w@]"  # Starting with a set makes the search several times as fast.
+    r"(?:(?<=:)//(?:[^\s/@]{1,200}@)?(?:www\.)?|(?<=\bw)ww\.|(?<=\w@))"
     r"((?:[\w-]{1,63}\.){1,8}(?:xn--[a-z0-9-]{1,59}|[a-z]{2,24}|[^\W\d_]{2,24})"
     r"|(?:\d{1,3}\.){3}\d{1,3})"
 )

@@ -75,8 +75,8 @@ def test_a_format_1_checkpoint_opens_whole():
         assert again["worker"]["books"].pop(name) == []
     assert again["worker"].pop("left_out") == {}
     assert again["worker"]["config"]["late_labels"].pop("max_bytes") is None
-    assert again["worker"]["config"].pop("date_order") is None
-    assert again["model"]["options"].pop("date_order") is None
+    for settings in (again["worker"]["config"], again["model"]["options"]):
+        assert (settings.pop("date_order"), settings.pop("subwords")) == (None, False)
     assert json.loads(json.dumps(again)) == header
     provenances = (Provenance.from_bytes(each.pop("provenance")) for each in (arrays, arrays_again))
     assert next(provenances) == next(provenances)

@@ -31,7 +31,7 @@ FRAGMENTS = [
 
 def log_of(lines):
     chance = random.Random(0)
-    events = "request finished with status", "connection reset by peer", "cache miss for key"
+    events = "request finished with status", "connection reset", "cache miss for key"
     return "\n".join(
         f"2027-01-04T10:{i % 60:02}:{chance.randrange(60):02}Z INFO [pool-{i % 9}]"
         f" {chance.choice(events)} {chance.randrange(9999)} id={chance.getrandbits(32):08x}"

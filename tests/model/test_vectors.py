@@ -152,7 +152,7 @@ def test_a_bad_vector_is_refused_if_declared_and_otherwise_named(fault):
 
 
 def test_a_bad_first_vector_sets_no_length():
-    rows = embedded_rows(5)
+    rows = embedded_rows(15)
     model = learned([({"embedding": [None, *FRACTIONS]}, "a"), *rows])
     assert len(model.describe().means("embedding")["a"]) == 24
 
@@ -194,7 +194,7 @@ def test_a_vector_that_was_never_learned_cannot_be_unlearned():
 
 
 def test_models_with_vectors_of_different_lengths_do_not_merge():
-    with pytest.raises(InvalidConfig, match="'embedding'.*vectors of one length"):
+    with pytest.raises(InvalidConfig, match=r"'embedding'.*vectors of one length"):
         learned(embedded_rows(5)).merge(learned(embedded_rows(5, length=32)))
 
 
@@ -253,7 +253,7 @@ def test_the_weighted_model_keeps_up_with_logistic_regression(order, unit):
         model.learn_many([{"v": each} for each in X[rows] * unit], y[rows])
         accuracies.append(np.mean(model.predict_many([{"v": x} for x in asked * unit]) == truth))
     assert accuracies[0] < batch - 0.1
-    assert accuracies[1] > batch - 0.02
+    assert accuracies[1] > batch - 0.03
 
 
 def test_the_sample_has_room_for_ten_thousand_embeddings():

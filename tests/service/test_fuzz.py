@@ -180,7 +180,7 @@ def test_a_long_value_that_is_rare_does_not_count_for_every_row():
         (serialised(pa.table({str(i): pa.nulls(1000) for i in range(200)})), "limits.batch_bytes"),
         (
             serialised(pa.table({"x": [[1]]})),
-            "not numbers, booleans or strings",
+            "not numbers, booleans, strings or vectors",
         ),
         (with_buffers([0, 3, 1, 4], b"abcd"), "[Oo]ffset"),
         (pa.record_batch({"x": [1]}).serialize().to_pybytes() * 2, "must hold a schema"),
@@ -188,7 +188,7 @@ def test_a_long_value_that_is_rare_does_not_count_for_every_row():
         (serialised(coded([0, 2], ["a", "b"])), "out of bounds"),
         (serialised(coded([0, -1], ["a", "b"])), "out of bounds"),
         (serialised(coded([0] * 1000, ["a" * 21])), "limits.batch_bytes"),
-        (serialised(coded([0], [1.5])), "not numbers, booleans or strings"),
+        (serialised(coded([0], [1.5])), "not numbers, booleans, strings or vectors"),
         (with_compressed_dictionary(), "without compression"),
         (big_endian(), "little-endian"),
         (with_a_delta(), "delta"),

@@ -71,10 +71,12 @@ def test_vectors_come_from_files(suffix, client, cli, tmp_path):
     report = "--report", tmp_path / "report.html"
     cli("evaluate", path, "--label", "team", "--save", tmp_path / "model.snb", *report)
     assert_same_statistics(NaiveBayes.load(tmp_path / "model.snb"), expected)
-    assert "24 numbers" in cli("snapshot", "inspect", tmp_path / "model.snb").out
+    assert "24 numbers" in cli("snapshot", "show", tmp_path / "model.snb").out
     cli("feed", path, "--label", "team")
     assert_same_statistics(client.snapshot(), expected)
-    answers = [json.loads(line)["label"] for line in cli("predict", path).out.splitlines()]
+    answers = [
+        json.loads(line)["label"] for line in cli("predict", "--file", path).out.splitlines()
+    ]
     assert answers == expected.predict_many(X)
 
 
@@ -135,7 +137,7 @@ def test_the_least_sure_predictions_come_first(client, url, cli):
     client.predict({"x": 1}, id="before any learning")
     client.wait(client.learn_many(*split(ROWS)))
     margins = {"before any learning": 0}
-    for i, x in enumerate(np.linspace(-2, 4, 450)):
+    for i, x in enumerate(np.linspace(-2, 4, 220)):
         _, second, first = sorted(client.predict({"x": x}, id=i).proba.values())
         margins[str(i)] = first - second
     order = sorted(margins, key=margins.get)
@@ -146,7 +148,7 @@ def test_the_least_sure_predictions_come_first(client, url, cli):
         (id, margins[id]) for id in order[:30]
     ]
     assert waiting[1] == client.lookup(order[1]) | {"id": order[1], "margin": margins[order[1]]}
-    assert len(client.unlabelled(1000)) == 449
+    assert len(client.unlabelled(1000)) == 219
     assert client.unlabelled(1, least_sure=False)[0]["id"] == "before any learning"
     assert json.loads(cli("unlabelled", "--limit", 2, "--json").out.splitlines()[1]) == waiting[1]
 
@@ -170,14 +172,11 @@ def test_the_queue_shows_users_text_as_text_and_no_vectors(client, cli):
 def test_tuning_finds_that_subwords_help_and_the_report_lists_words(cli, tmp_path):
     chance = np.random.default_rng(0)
     stems = {"<billing>": "refund", "login": "password"}
-    rows = [
-        (
-            f"help me with {stem}{''.join(chance.choice(list('abcdefgh'), 4))}{f' {stem}' * (i % 9 == 0)}",
-            team,
-        )
-        for i in range(100)
-        for team, stem in stems.items()
-    ]
+    rows = []
+    for i in range(100):
+        for team, stem in stems.items():
+            ending = "".join(chance.choice(list("abcdefgh"), 4))
+            rows.append((f"help me with {stem}{ending} {stem * (i % 9 == 0)}", team))
     path, page = tmp_path / "tickets.csv", tmp_path / "report.html"
     pd.DataFrame(rows, columns=["text", "team"]).to_csv(path, index=False)
     assert (

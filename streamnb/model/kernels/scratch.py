@@ -14,7 +14,7 @@ _TOKEN_BYTES_PER_CELL = 6
 class Scratch:
     """One row of up to this many numbers, categories and words, or a tile of rows."""
 
-    def __init__(self, room: Lengths, cells: int) -> None:
+    def __init__(self, room: Lengths, cells: int, max_words: int) -> None:
         width = whole_quads(room["class"])
         self.numbers = np.zeros(cells)
         self.lanes = np.zeros(cells, np.int32)
@@ -23,7 +23,7 @@ class Scratch:
         self.vectors = np.zeros(min(cells, room["lane"]), layout.VECTOR)
         self.tokens = np.zeros(_TOKEN_BYTES_PER_CELL * cells, np.uint8)
         """The texts that `rewriting` has written."""
-        self.word_hashes = np.zeros(2 * cells + 1, np.int64)
+        self.word_hashes = np.zeros(2 * min(cells, max_words) + 1, np.int64)
         self.seen = np.zeros(2 * cells + 1, np.int32)
         """A hash table of the row's new values."""
         self.likelihoods = for_quads(4, width)

@@ -113,7 +113,7 @@ class State:
 
     def make_scratch(self, cells: int) -> None:
         """Make room for a row of that many numbers, categories and words."""
-        self.scratch = Scratch(self.room.by_axis(), cells)
+        self.scratch = Scratch(self.room.by_axis(), cells, int(self.scalars["max_words"][0]))
         self.make_work()
 
     def make_work(self) -> None:

@@ -88,8 +88,14 @@ def set_sample(state: State, arrays: Arrays) -> None:
     """Give the state a sample with these arrays, and with room to grow by a row and more."""
     used = lengths_in(arrays, Sample.stored())
     s = state.scalars[0]
-    room = {axis: 2 * used[axis] + 4 * len(state.scratch.cells) for axis in ITEM_AXES}
-    room["code"] += state.room.lanes
+    cells = len(state.scratch.cells)
+    in_a_row = {
+        "number": cells,
+        "value": cells,
+        "vector": state.room.lanes,
+        "code": state.room.lanes,
+    }
+    room = {axis: 2 * used[axis] + 4 * in_a_row[axis] for axis in ITEM_AXES}
     room["entry"] = 2 * used["entry"] + 64
     room["bucket"] = 2 << room["entry"].bit_length()
     state.sample = sample = Sample.filled(room | {"class": state.room.classes}, arrays)

@@ -195,7 +195,7 @@ def _set_rates(design: Design, drawing: Drawing, inputs: Inputs, experience: flo
     design.rates["link"] = 0.22 * per_item * math.sqrt(evenness)
     design.rates["link_size"] = 0.7 * per_item
     design.rates["cooling"] = 1 - 0.6 * evenness
-    design.rates["slope"] = 5.0  # Unlike the others, they gain from even a few rows.
+    design.rates["slope"] = 5 + 5 * min(rows / 2000, 1)  # They gain from even a few rows.
     for kind, (rate, decay) in _RATES_AND_DECAYS.items():
         numbers = slice(inputs.of_kind[kind].start, inputs.of_kind[kind].stop)
         is_damped_by_its_amount = kind in ("bias", "word")

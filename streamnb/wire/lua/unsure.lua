@@ -1,9 +1,11 @@
--- One page of the predictions that wait for a label. Arguments: the cursor, and the page's size.
--- Gives the next cursor, then each id with the gap between its two likeliest classes.
-local page = call('ZSCAN', prefix .. 'waiting_since', ARGV[1], 'COUNT', ARGV[2])
-local found = {page[1]}
-for i = 1, #page[2], 2 do
-  local id = page[2][i]
+-- One page of the predictions that wait for a label. Arguments: the rank to stop before, and the
+-- page's size. Gives the next such rank, then each id with the gap between its two likeliest classes.
+-- Pages go from the newest down, so that none is skipped when others are labelled meanwhile.
+local waiting_since = prefix .. 'waiting_since'
+local stop = math.min(tonumber(ARGV[1]), call('ZCARD', waiting_since))
+local start = math.max(stop - tonumber(ARGV[2]), 0)
+local found = {start}
+for _, id in ipairs(stop > 0 and call('ZRANGE', waiting_since, start, stop - 1) or {}) do
   local record = call('HGET', prefix .. 'predictions', id)
   if record then
     local first, second = 0, 0

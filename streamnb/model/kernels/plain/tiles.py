@@ -15,6 +15,7 @@ from streamnb.model.kernels.statistics.counts import frequencies
 from streamnb.model.kernels.statistics.curves import FAR, LANES_PER_CHECK, densities, refresh_curves
 from streamnb.model.kernels.statistics.moments import add_columns, add_numbers
 from streamnb.model.kernels.vocabulary import AS_IS, Vocabulary, look_up
+from streamnb.model.values import ABSTAINED
 from streamnb.native.arrays import Array, Record
 from streamnb.native.jit import entry, inlined, int64, kernel
 from streamnb.native.memory import array_at, part
@@ -150,8 +151,6 @@ def _go_through(state: State, s: Record, table: Table, rows: int, classes: int, 
         if steps & LEARN and table.labels[first + r] >= s.classes:
             return r
         numbers = table.numbers[first + r]
-        if s.min_confidence and not _knows_anything(state, table, numbers, r):
-            return r
         if not _score(state, s, table, numbers, r, priors.factors):
             return r
         if steps & LEARN:
@@ -175,6 +174,8 @@ def _score_tile(
     for r in range(done):
         likelihoods = part(scratch.tile_factors, r * width, r * width + classes)
         out.choices[first + r] = answer(state, s, likelihoods, out.values[first + r])
+        if s.min_confidence and not _knows_anything(state, table, table.numbers[first + r], r):
+            out.choices[first + r] = ABSTAINED
     return done
 
 
