@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import desk, features, files, library, many, service, shapes
+from benchmarks import archive, desk, features, files, library, many, service, shapes
 from streamnb.service.warm_up import warm_up
 
 PARTS = {
@@ -11,6 +11,7 @@ PARTS = {
     "shapes": shapes,
     "features": features,
     "desk": desk,
+    "archive": archive,
     "many": many,
     "files": files,
 }

@@ -91,6 +91,18 @@ class WorkerProcess(Process):
         return self
 
 
+class ArchiverProcess(Process):
+    def __init__(self, directory, url, *options):
+        self.archive = directory / "archive"
+        options = "archive", self.archive, "--redis", url, *options
+        super().__init__(directory, [sys.executable, "-m", "streamnb", *options])
+
+    def following(self):
+        eventually(lambda: self.process.poll() is not None or "archiving to" in self.log)
+        assert self.process.poll() is None, self.log
+        return self
+
+
 class ReplyDropper:
     """A proxy that, when told to, passes a command on and then cuts the line before its reply.
 

@@ -11,6 +11,7 @@ import typer
 
 from streamnb import __version__
 from streamnb.cli import (
+    archive,
     crosscheck,
     dead,
     demo,
@@ -43,6 +44,8 @@ for command in (
     init.init,
     evaluate.evaluate,
     crosscheck.crosscheck,
+    archive.archive,
+    archive.rebuild,
 ):
     app.command()(command)
 app.add_typer(snapshot.app, name="snapshot")

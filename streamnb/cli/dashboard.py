@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streamnb.cli.terminal import clock_time, counted, listed, table
+from streamnb.cli.terminal import archive_remarks, clock_time, counted, listed, table
 from streamnb.evaluate.figures import lines, percent, worst_first
 from streamnb.fold import counters
 from streamnb.model.advice import declaration, mixed_remark
@@ -54,6 +54,8 @@ def _alerts(status: Status) -> Iterator[str]:
             f"Predictions dropped for lack of room: {status['predictions_dropped']:,}. They cannot"
             " be labelled; raise late_labels.max_bytes or Redis's memory, or lower keep_days."
         )
+    for remark in archive_remarks(status["archive"]):
+        yield f"{remark[0].upper()}{remark[1:]}."
     if status["lost"]:
         yield f"Log entries lost: {status['lost']:,}. The workers' logs say when."
     if status["brought_back"]:

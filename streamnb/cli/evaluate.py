@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from streamnb.config import ModelConfig
     from streamnb.evaluate.backtest import Trial, WarmUp
     from streamnb.evaluate.contest import Contest
+    from streamnb.files.chunk import Chunk
 
 _SORTED = (
     "the rows are sorted by label, or come in long runs of one, so these scores say nothing about"
@@ -67,27 +69,28 @@ def evaluate(
         Path | None, typer.Option(metavar="OUT.snb", help="Write the model as a snapshot.")
     ] = None,
 ) -> None:
-    """Backtest on a file, without Redis: predict each row, then learn it."""
+    """Backtest on a file or an archive, without Redis: predict each row, then learn it."""
     from streamnb.config import ModelConfig
-    from streamnb.files.dataset import Dataset
     from streamnb.files.shuffling import shuffled
 
-    settings = ModelConfig.read(config) if config else ModelConfig()
+    given = ModelConfig.read(config) if config else None
     _refuse_conflicts(time, labelled_at, delay, shuffle, tune, weighted)
     _refuse_overwriting(file, [report, save, predictions])
+    is_archive = Path(file, "_snapshots").is_dir() or any(Path(file).glob("*/_snapshots"))
+    if is_archive and (time or delay or shuffle or reading != Reading()):
+        raise InvalidConfig("an archive has its own labels, kinds and times; give only --config")
     if time:
-        reading = _with_times(reading, settings, time, labelled_at)
-    weighted = weighted or settings.weighted
-    known = Known(settings.features, settings.allowed_labels, date_order=settings.date_order)
+        reading = _with_times(reading, given or ModelConfig(), time, labelled_at)
 
-    with Dataset(file, reading, known, keeps_text=shuffle) as dataset:
-        dataset.read_on()  # Before the import, so that threads parse while the model's code loads.
+    with _archive(file, given) if is_archive else _file(file, reading, given, shuffle) as source:
+        settings = source.settings
+        weighted = weighted or settings.weighted
         from streamnb.evaluate.contest import Contest
         from streamnb.evaluate.tuning import candidates
 
         compares = bool(report) or not as_json
         if tune:
-            has_text = "text" in dataset.kinds.values()
+            has_text = "text" in source.kinds.values()
             configs = candidates(settings, has_order=not shuffle, has_text=has_text)
         else:
             choices = [False, True] if compares else [weighted]
@@ -98,21 +101,19 @@ def evaluate(
             contest.keep_mistakes()
         if predictions:
             contest.keep_predictions()
-        with file_progress("evaluating") as watched:
-            chunks = watched(dataset)
-            contest.run(shuffled(chunks) if shuffle else chunks)
+        contest.run(shuffled(source.chunks) if shuffle else source.chunks)
 
     chosen = contest.chosen()
     if tune and chosen.is_sorted():
         raise InvalidConfig(_SORTED)
-    remarks = dataset.remarks() + _remarks(chosen)
+    remarks = source.remarks() + _remarks(chosen)
     for remark in remarks:
         say(remark)
 
     if as_json:
-        print_json(chosen.summary() | {"unlabelled": dataset.unlabelled})
+        print_json(chosen.summary() | {"unlabelled": source.unlabelled()})
     elif tune:
-        _print_settings(contest, settings, time, labelled_at)
+        _print_settings(contest, given or settings, time, labelled_at)
     else:
         _print_tables(contest)
 
@@ -122,7 +123,57 @@ def evaluate(
     if save:
         chosen.model.save(save)
     if report:
-        _write_report(report, Path(dataset.name).name, contest, remarks)
+        _write_report(report, Path(source.name).name, contest, remarks)
+
+
+class _Source(NamedTuple):
+    """What a backtest reads. The functions tell of it once it has been read."""
+
+    name: str
+    settings: "ModelConfig"
+    kinds: Mapping[str, Kind]
+    chunks: Iterator["Chunk"]
+    remarks: Callable[[], list[str]]
+    unlabelled: Callable[[], int]
+
+
+@contextlib.contextmanager
+def _file(
+    file: str, reading: Reading, given: "ModelConfig | None", shuffle: bool
+) -> Iterator[_Source]:
+    from streamnb.config import ModelConfig
+    from streamnb.files.dataset import Dataset
+
+    settings = given or ModelConfig()
+    known = Known(settings.features, settings.allowed_labels, date_order=settings.date_order)
+    with (
+        Dataset(file, reading, known, keeps_text=shuffle) as dataset,
+        file_progress("evaluating") as watched,
+    ):
+        dataset.read_on()  # At once, so that threads parse while the model's code loads.
+        chunks = watched(dataset)
+        yield _Source(
+            dataset.name,
+            settings,
+            dataset.kinds,
+            chunks,
+            dataset.remarks,
+            lambda: dataset.unlabelled,
+        )
+
+
+@contextlib.contextmanager
+def _archive(directory: str, given: "ModelConfig | None") -> Iterator[_Source]:
+    from streamnb.archive.backtesting import Backtest
+    from streamnb.archive.folder import Folder
+    from streamnb.archive.rebuilding import alone_in
+
+    folder = Folder.existing(Path(directory), "")
+    with alone_in(folder):
+        backtest = Backtest(folder, given)
+        yield _Source(
+            directory, backtest.settings, backtest.kinds, backtest.chunks(), backtest.remarks, int
+        )
 
 
 def _refuse_conflicts(

@@ -13,7 +13,7 @@ from streamnb.cli.options import (
     load_provider,
     split_at_commas,
 )
-from streamnb.cli.terminal import listed, say
+from streamnb.cli.terminal import archive_remarks, listed, say
 from streamnb.errors import NoWorker
 from streamnb.model.values import printable
 from streamnb.service.troubles import UPGRADE
@@ -31,12 +31,17 @@ def health(
     credential_provider: CredentialProvider = None,
 ) -> None:
     """Exit with 0 if each model has a live worker that can learn and checkpoint."""
+    from streamnb.wire.catalog import archive_reports
+
     healthy: dict[str, None] = {}
     provider = load_provider(credential_provider)
     for name in split_at_commas(model):
         any_model = DEFAULT_MODEL if is_pattern(name) else name
         with streamnb.Client(redis, any_model, timeout, credential_provider=provider) as client:
             troubles = _troubles(client, name)
+        for archived, report in archive_reports(redis, name, provider):
+            for remark in archive_remarks(report):
+                say(f"{archived}: {remark}")
         if here:
             host = f"{socket.gethostname()}:"
             troubles = {each: troubles[each] for each in troubles if each.startswith(host)}

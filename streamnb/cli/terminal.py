@@ -4,12 +4,13 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, get_args
 
 import typer
 
 from streamnb.model.values import Kind, printable
+from streamnb.wire.keys import position_of
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -93,6 +94,19 @@ def counted(number: int, noun: str) -> str:
 def clock_time(seconds: float) -> str:
     """A Unix time, in the local time zone."""
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
+
+
+def archive_remarks(archive: Mapping[str, Any] | None) -> Iterator[str]:
+    """What is wrong with a model's archive, from what `status` says of it."""
+    if not archive:
+        return
+    where = f"the archive {archive['directory']}"
+    if not archive["position"]:
+        yield f"{where} is too far behind, so the log was trimmed and it has a gap"
+    elif not archive["is_running"]:
+        yield f"no archiver is running for {where}; Redis keeps the log for it"
+    for gap in archive["gaps"][-1:]:
+        yield f"{where} has a gap that ends at {clock_time(position_of(gap)[0] / 1000)}"
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -6,11 +6,10 @@ from numbers import Integral
 from typing import Any
 
 from streamnb.client.conversation import Conversation, Steps
-from streamnb.client.reports import GivenLabel, RememberedPrediction, WaitingPrediction
+from streamnb.client.reports import GivenLabel, Prediction, RememberedPrediction, WaitingPrediction
 from streamnb.errors import InvalidConfig, NoWorker, RequestFailed
 from streamnb.model.values import as_scalar, name_of, shown
 from streamnb.wire.encoding import encode, loads
-from streamnb.wire.link import Command
 
 _ALL = 2**31
 _SCANNED_AT_ONCE = 200  # Redis does nothing else meanwhile.
@@ -73,16 +72,16 @@ def lookup(c: Conversation, id: Any) -> Steps[RememberedPrediction | None]:
     Returns
     -------
     RememberedPrediction or None
-        A dict of its `features`, `answer`, `time`, `position` and `labels`. None if it was never
-        made, has expired or was forgotten.
+        A dict of its `features`, `answer`, `time`, `position`, `labels` and `earlier` predictions.
+        None if it was never made, has expired or was forgotten.
 
     Raises
     ------
     InvalidRow
         If the id is not allowed.
     """
-    record, history, waiting_since = yield _reading(c, name_of(id, "the id"))
-    return None if record is None else _remembered(record, history, waiting_since)
+    found = yield from look_up_all(c, [name_of(id, "the id").encode()])
+    return found[0][1] if found else None
 
 
 def unlabelled(
@@ -118,14 +117,10 @@ def unlabelled(
         )
     waiting: list[WaitingPrediction] = []
     for start in range(0, len(ids), _SCANNED_AT_ONCE):
-        some = ids[start : start + _SCANNED_AT_ONCE]
-        replies = yield [command for id in some for command in _reading(c, id)]
-        for id, record, history, since in zip(some, *[iter(replies)] * 3, strict=True):
-            is_still_waiting = record and not history
-            if is_still_waiting:
-                found = _remembered(record, history, since)
+        for id, found in (yield from look_up_all(c, ids[start : start + _SCANNED_AT_ONCE])):
+            if not found["labels"]:  # It may have got one meanwhile.
                 first, second = heapq.nlargest(2, [*found["answer"]["proba"].values(), 0.0, 0.0])
-                waiting.append({"id": id.decode(), "margin": first - second, **found})
+                waiting.append({"id": id, "margin": first - second, **found})
     return waiting
 
 
@@ -142,30 +137,43 @@ def _least_sure(c: Conversation, limit: int) -> Steps[list[bytes]]:
             least = set(heapq.nsmallest(limit, least))
 
 
-def _reading(c: Conversation, id: str | bytes) -> list[Command]:
-    """The commands whose replies `_remembered` takes."""
-    return [
-        ("HGET", c.keys.key("predictions"), id),
-        ("HGET", c.keys.key("labelled"), id),
-        ("ZSCORE", c.keys.key("waiting_since"), id),
-    ]
+def look_up_all(c: Conversation, ids: list[bytes]) -> Steps[list[tuple[str, RememberedPrediction]]]:
+    """Those of some ids that are remembered, each with its prediction."""
+    if not ids:
+        return []
+    hashes = "predictions", "earlier", "labelled"
+    records, earlier, histories = yield [("HMGET", c.keys.key(each), *ids) for each in hashes]
+    found = []
+    for id, record, replaced, history in zip(ids, records, earlier, histories, strict=True):
+        if record is None:
+            continue
+        latest = _prediction(*record.split(b"\n", 1))
+        if latest["time"] is None:  # An old release stored none in the record.
+            since = yield from c.call(("ZSCORE", c.keys.key("waiting_since"), id))
+            latest["time"] = float(since) / 1000 if since else None
+        lines = (replaced or b"").split(b"\n")
+        remembered: RememberedPrediction = {
+            **latest,
+            "labels": list(map(_given_label, (history or b"").splitlines())),
+            "earlier": list(map(_prediction, lines[::2], lines[1::2])),
+        }
+        found.append((id.decode(), remembered))
+    return found
 
 
-def _remembered(record: bytes, history: bytes | None, waiting_since: Any) -> RememberedPrediction:
-    answer, features = map(loads, record.split(b"\n", 1))
-    labels: list[GivenLabel] = []
-    for line in (history or b"").splitlines():
-        position, given = line.split(b" ", 1)
-        labels.append({"label": loads(given), "position": position.decode()})
-    # An old release stored no time in the record.
-    indexed_time = float(waiting_since) / 1000 if waiting_since else None
+def _prediction(answer_line: bytes, row_line: bytes) -> Prediction:
+    answer = loads(answer_line)
     return {
-        "features": features,
+        "features": loads(row_line),
         "answer": {"label": answer["label"], "proba": answer["proba"]},
-        "time": answer.get("time", indexed_time),
+        "time": answer.get("time"),
         "position": answer.get("position"),
-        "labels": labels,
     }
+
+
+def _given_label(line: bytes) -> GivenLabel:
+    position, given = line.split(b" ", 1)
+    return {"label": loads(given), "position": position.decode()}
 
 
 def is_event(c: Conversation, id: Any) -> Steps[bool]:

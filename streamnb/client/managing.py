@@ -114,6 +114,7 @@ def status(c: Conversation) -> Steps[Status]:
         "lag_seconds": _lag_seconds(facts),
         "workers": [{"name": name, "troubles": {}, **each} for name, each in workers],
         "checkpoint": checkpoint if facts.origin else None,
+        "archive": facts.archive(),
         "dead_letters": dead,
         "dead_letters_dropped": facts.number("dead_dropped"),
         "waiting_predictions": facts.waiting,
@@ -128,7 +129,12 @@ def status(c: Conversation) -> Steps[Status]:
 def change(c: Conversation, field: str, value: bytes, *more: str) -> Steps[str]:
     """Append a change. If a worker is alive, wait for it, and raise if it is refused."""
     entry_id = yield from c.run("change", field, value, *c.stamp(), *more)
-    position: str = entry_id.decode()
+    refusal = InvalidSnapshot if field == "restore" else InvalidConfig
+    return (yield from await_change(c, entry_id.decode(), refusal))
+
+
+def await_change(c: Conversation, position: str, refusal: type[Exception]) -> Steps[str]:
+    """If a worker is alive, wait for the change at a position, and raise if it is refused."""
     facts = yield from c.facts()
     patience = None
     if not facts.workers and not (yield from c.is_on_roster()):
@@ -142,8 +148,7 @@ def change(c: Conversation, field: str, value: bytes, *more: str) -> Steps[str]:
     summary = yield from c.ask("status", position)
     reason = summary["refusals"].get(position)
     if reason:
-        kind = InvalidSnapshot if field == "restore" else InvalidConfig
-        raise kind(reason)
+        raise refusal(reason)
     return position
 
 

@@ -10,15 +10,16 @@ from typing import Any, Self
 
 from streamnb.client.answers import Answer, Answers
 from streamnb.client.conversation import Target
+from streamnb.client.recording import Recorder, Rules
 from streamnb.errors import InvalidConfig, InvalidRow, NoWorker, RequestFailed, Stale
 from streamnb.fold.state import FoldState
-from streamnb.model.values import Row
+from streamnb.model.values import Row, name_of
 from streamnb.service.decision import Action, decide
 from streamnb.service.reader import OutOfStep, Reader
 from streamnb.service.replies import answers_reply
 from streamnb.service.warm_up import warm_up
 from streamnb.wire.channel import OwnChannel
-from streamnb.wire.encoding import encode, loads
+from streamnb.wire.encoding import encode, loads, prediction_record, sendable, within
 from streamnb.wire.keys import position_of
 from streamnb.wire.link import Link
 from streamnb.wire.top import likeliest
@@ -34,8 +35,8 @@ class Mirror:
     """A copy of a served model that answers as a worker would, without leaving the process.
 
     Get one from `Client.mirror`, and close it or use it in a `with`. It loads the newest checkpoint
-    and then follows the log in a thread. It writes nothing to Redis. Threads may share it, and it
-    goes on working in a forked child.
+    and then follows the log in a thread. It writes to Redis only the predictions that have an id.
+    Threads may share it, and it goes on working in a forked child.
 
     Parameters
     ----------
@@ -74,6 +75,10 @@ class Mirror:
     'rain'
     """
 
+    _lock: threading.Lock
+    _recorder: Recorder | None
+    _late_labels: object
+
     def __init__(self, target: Target, max_lag: float | None) -> None:
         if max_lag is not None and not max_lag >= 2 * _BLOCK_MILLISECONDS / 1000:
             raise InvalidConfig(f"max_lag must be at least 0.2 seconds, not {max_lag}")
@@ -84,6 +89,7 @@ class Mirror:
         self._is_closed = False
         self._error: Exception | None = None
         self._found_no_model = False
+        self._clock_offset = 0.0  # Redis's clock less ours, in seconds.
         warm_up()
         self._start()
         try:
@@ -125,15 +131,36 @@ class Mirror:
                 self._changed.wait_for(lambda: self._state or self._is_closed, self._target.timeout)
         return time.monotonic() - self._fresh_at
 
+    @property
+    def dropped(self) -> int:
+        """How many predictions with an id this process could not get to Redis.
+
+        Returns
+        -------
+        int
+            Those that found the queue full, were refused, or still waited when `close` gave up.
+        """
+        self._notice_fork()
+        return self._recorder.dropped if self._recorder else 0
+
     def predict(
-        self, x: Row, *, after: str | None = None, explain: bool = False, top: int | None = None
+        self,
+        x: Row,
+        *,
+        id: Any = None,
+        after: str | None = None,
+        explain: bool = False,
+        top: int | None = None,
     ) -> Answer:
-        """Give the class of one row. Unlike a worker, a mirror cannot remember it for a label.
+        """Give the class of one row.
 
         Parameters
         ----------
         x
             The features, nested if you like.
+        id
+            Remember the row and this very answer under it, so that `Client.label` can teach it
+            later. It reaches Redis in the background, within some hundredths of a second.
         after
             A position that `learn` or another change gave. Wait until it has been applied, for at
             most the client's timeout.
@@ -151,7 +178,7 @@ class Mirror:
         Raises
         ------
         InvalidRow
-            If the row, `after` or `top` is not valid.
+            If the row, the id, `after` or `top` is not valid.
         RequestFailed
             If the mirror is closed, or with the code ``"behind"`` if `after` was not reached.
         Stale
@@ -159,6 +186,8 @@ class Mirror:
         NoWorker
             If the model was deleted, and no worker has created it again in time.
         """
+        if top is not None and top < 1:
+            raise InvalidRow("top must be at least 1")
         if self._process != os.getpid():  # Spelled out, to save a call.
             self._notice_fork()
         with self._lock:
@@ -169,11 +198,23 @@ class Mirror:
             label, proba, ignored = model.answer_one(x)
             explanation = loads(encode(model.explain_one(x))) if explain else None
             position = state.progress.position
+            if id is not None:
+                self._remember(state, id, x, Answer(label, proba, position, ignored))
         if top is not None:
-            if top < 1:
-                raise InvalidRow("top must be at least 1")
             proba = likeliest(proba, top)
         return Answer(label, proba, position, ignored, explanation)
+
+    def _remember(self, state: FoldState, id: Any, x: Row, answer: Answer) -> None:
+        """The row is written out at once, as the caller may go on to change it."""
+        if not self._recorder:
+            self._recorder = Recorder(self._target)
+        late = state.config.late_labels
+        if late is not self._late_labels:
+            self._late_labels = late
+            self._recorder.rules = Rules(late.max_bytes or 0, late.default is None)
+        record = prediction_record(answer.to_dict(), time.time() + self._clock_offset, sendable(x))
+        within(record, state.config.limits.event_bytes, "event_bytes")
+        self._recorder.add(name_of(id, "the id"), record)
 
     def predict_many(self, X: Any, *, after: str | None = None) -> Answers:
         """Give the classes of many rows, all from the model at one position.
@@ -204,7 +245,7 @@ class Mirror:
         return answers
 
     def close(self) -> None:
-        """Stop following the log, and free the model.
+        """Send the predictions that wait to be remembered, stop following the log, free the model.
 
         After this, predictions raise `RequestFailed`. Closing again does nothing.
         """
@@ -213,6 +254,8 @@ class Mirror:
         self._thread.join(1)
         with self._lock:
             self._state = None
+        if self._recorder:
+            self._recorder.close()
 
     def __enter__(self) -> Self:
         return self
@@ -221,6 +264,8 @@ class Mirror:
         self.close()
 
     def _start(self) -> None:
+        self._recorder = None  # In a forked child, its queue is the parent's.
+        self._late_labels = None
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._thread = threading.Thread(target=self._run, name="streamnb mirror", daemon=True)
@@ -314,6 +359,7 @@ class Mirror:
     def _resume(self, reader: Reader) -> FoldState | None:
         """Gives a state that can read on. A hole in the log waits for a worker's checkpoint."""
         facts = reader.fetch_facts(reader.state)
+        self._clock_offset = facts.clock_offset
         action = decide(facts, reader.copy)
         if action is Action.DROP:
             reader.state = None
@@ -354,7 +400,7 @@ class Mirror:
                     self._changed.notify_all()
                 # The workers write these to Redis.
                 state.dead_letters.clear()
-                state.archives.clear()
+                state.for_history.clear()
             if reader.reached_end_at > self._fresh_at:
                 with self._lock:
                     self._state = state

@@ -170,6 +170,17 @@ class CheckpointReport(TypedDict):
     bytes: int
 
 
+class ArchiveReport(TypedDict):
+    """A model's archive, as its archiver last reported."""
+
+    directory: str
+    is_running: bool
+    position: str | None
+    """From where Redis keeps the log for it. None if it has fallen too far behind for that."""
+    gaps: list[str]
+    """The positions at which its latest gaps end."""
+
+
 class Status(TypedDict):
     """The result of `Client.status`."""
 
@@ -215,6 +226,7 @@ class Status(TypedDict):
     workers: list[WorkerReport]
     checkpoint: CheckpointReport | MaybeNone
     """None until a worker has created the model."""
+    archive: ArchiveReport | None
     dead_letters: int
     dead_letters_dropped: int
     waiting_predictions: int
@@ -240,8 +252,8 @@ class GivenLabel(TypedDict):
     position: str
 
 
-class RememberedPrediction(TypedDict):
-    """The result of `Client.lookup`."""
+class Prediction(TypedDict):
+    """A row, and the answer that it got."""
 
     features: dict[str, Any]
     answer: GivenAnswer
@@ -249,8 +261,15 @@ class RememberedPrediction(TypedDict):
     """In seconds since 1970. A prediction that an old release stored may have None."""
     position: str | MaybeNone
     """How far the model had learned. A prediction that an old release stored has None."""
+
+
+class RememberedPrediction(Prediction):
+    """The result of `Client.lookup`: the id's latest prediction, which a label teaches."""
+
     labels: list[GivenLabel]
     """Oldest first, so the last one counts."""
+    earlier: list[Prediction]
+    """Those that it has replaced, oldest first: the first, and up to 7 more of the latest."""
 
 
 class WaitingPrediction(RememberedPrediction):

@@ -171,7 +171,8 @@ class Trial:
             else:  # The rows are the clock.
                 now = self.rows
                 known = self.rows + self.delay + 1
-            self.waiting.predict(x, y, w, now, known)
+            earlier = part.earlier_labels[i] if part.earlier_labels else ()
+            self.waiting.predict(x, y, w, now, known, earlier)
             taken.append(i)
             truths.append(y)
         answers = self.waiting.end()

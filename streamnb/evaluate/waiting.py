@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,12 +51,23 @@ class Waiting:
         self._run = model.start_run()
         self._answers: list[Scored] = []
 
-    def predict(self, x: Row, y: Any, w: float, now: float, known: float) -> None:
-        """Teach what is due `now`, predict the row, and keep its label until it is `known`."""
+    def predict(
+        self,
+        x: Row,
+        y: Any,
+        w: float,
+        now: float,
+        known: float,
+        earlier: Sequence[tuple[float, Any]] = (),
+    ) -> None:
+        """Teach what is due `now`, predict the row, and keep its label until it is `known`.
+
+        The `earlier` labels, each after its time, are taught and corrected before that.
+        """
         self.teach_until(now)
         self._run.ask(x)
         prediction = _Prediction(x, w, self._learned)
-        for time, label in self._arrivals(y, now, known):
+        for time, label in (*earlier, *self._arrivals(y, now, known)):
             heapq.heappush(self._due, (time, next(self._turns), prediction, label))
 
     def end(self) -> list[Scored]:

@@ -29,6 +29,8 @@ class Chunk(NamedTuple):
     declared: Mapping[str, Kind] = {}
     """Those of the kinds that a model would not find by itself."""
     date_order: DateOrder | None = None
+    earlier_labels: list[list[tuple[float, Any]]] | None = None
+    """Beside `times`: the labels that each row had before its last, each after its time."""
 
     def cut(self, start: int, stop: int | None = None) -> "Chunk":
         """The rows from `start` to `stop`, as in a slice."""
@@ -48,6 +50,7 @@ class Chunk(NamedTuple):
             kinds=self.kinds,
             declared=self.declared,
             date_order=self.date_order,
+            earlier_labels=part(self.earlier_labels),
         )
 
     def contents(self) -> pa.Array:

@@ -5,15 +5,18 @@ No entry, however bad, stops the fold. One that cannot be applied becomes a dead
 
 from collections.abc import Sequence
 
-from streamnb.errors import InvalidRow
+from streamnb.errors import InvalidConfig, InvalidRow
 from streamnb.fold import changes, counters, entries, late_labels
 from streamnb.fold.events import learn_event, learn_lines, learn_table
 from streamnb.fold.forgotten import BROUGHT_BACK
 from streamnb.fold.ids import key_of
+from streamnb.fold.journal import Changed
 from streamnb.fold.progress import put_bounded
 from streamnb.fold.rejecting import reject, reject_entry
 from streamnb.fold.state import FoldState
+from streamnb.model import container
 from streamnb.wire.encoding import Entry, Fields, paired
+from streamnb.wire.keys import position_of
 
 _ROLLBACKS_KEPT = 32
 
@@ -31,7 +34,7 @@ def fold(state: FoldState, log: Sequence[Entry]) -> None:
                 state.progress.size += len(flat[1])
                 learn_event(state, position, flat[1])
             else:
-                state.progress.advance(log[passed:index])  # A change may archive the state.
+                state.progress.advance(log[passed:index])  # A change may keep a copy of the state.
                 passed = index
                 state.progress.size += sum(map(len, flat))
                 _apply_fields(state, position, paired(flat))
@@ -54,6 +57,19 @@ def _apply_fields(state: FoldState, position: bytes, fields: Fields) -> None:
         if is_retry:
             return
     _apply(state, position, entries.read_entry(fields))
+    if state.journal and (kind := entries.kind_of(fields)) in entries.CHANGES:
+        contents = state.to_contents() if kind in entries.REPLACEMENTS else None
+        state.journal.note(Changed(position.decode(), kind, fields, contents))
+
+
+def _caught_up(state: FoldState, rebuilt: entries.Rebuilt) -> FoldState:
+    """The rebuilt state, once it has folded the entries that came while it was sent."""
+    other = FoldState.from_contents(container.unpack(rebuilt.snapshot))
+    fold(other, rebuilt.tail)
+    ours, theirs = state.progress, other.progress
+    if (theirs.origin, theirs.position) != (ours.origin, ours.position):
+        raise InvalidConfig(f"the rebuilt model is at {theirs.position}, not at {ours.position}")
+    return other
 
 
 def _apply(state: FoldState, position: bytes, entry: entries.LogEntry) -> None:
@@ -82,5 +98,8 @@ def _apply(state: FoldState, position: bytes, entry: entries.LogEntry) -> None:
             if newly_lost > 0:
                 state.progress.counts[counters.LOST] += newly_lost
                 put_bounded(state.progress.rollbacks, after, lost, most=_ROLLBACKS_KEPT)
+        case entries.Rebuilt():
+            take_over = changes.TakeOver(_caught_up(state, entry), entry.erases)
+            changes.apply(state, position_of(position), take_over)
         case _:
-            changes.apply(state, position, entry)
+            changes.apply(state, position_of(position), entry)

@@ -7,7 +7,7 @@ change puts new ones in their place and never alters them.
 
 import copy
 import dataclasses
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -24,15 +24,22 @@ from streamnb.model.ledger import Relabelled, notes_on_options
 from streamnb.model.names import Covering
 from streamnb.model.options import Options, Renames
 from streamnb.model.values import Label, name_of, shown
-from streamnb.wire.keys import Position, position_of
+from streamnb.wire.keys import Position, text_of_position
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 
-def apply(state: FoldState, position: bytes, change: Change) -> None:
+class TakeOver(NamedTuple):
+    """Go on with the model and the settings of a rebuilt state, which is at the same position."""
+
+    other: FoldState
+    erases: bool
+    """Whether the old model holds rows that must not be kept."""
+
+
+def apply(state: FoldState, here: Position, change: Change | TakeOver) -> None:
     """Carry out a change. If it is refused, this raises and the state stays as it was."""
     state.trainer.catch_up()
-    here = position_of(position)
     draft = dataclasses.replace(
         state,
         progress=_copied(state.progress),
@@ -42,7 +49,7 @@ def apply(state: FoldState, position: bytes, change: Change) -> None:
     reason = _change(draft, here, change)
     _note_former_names(draft, here)
     if reason and state.model.learned:  # So that the change can be undone.
-        state.archives.append(state.archived(reason))
+        state.for_history.append(state.kept(reason))
     vars(state).update(vars(draft))
 
 
@@ -50,7 +57,7 @@ def _copied(value: _Struct) -> _Struct:
     return msgspec.msgpack.decode(msgspec.msgpack.encode(value), type=type(value))
 
 
-def _change(draft: FoldState, here: Position, change: Change) -> str | None:
+def _change(draft: FoldState, here: Position, change: Change | TakeOver) -> str | None:
     """Gives the reason for which the old model goes to the history, if it does."""
     match change:
         case Configure(config, may_drop):
@@ -68,6 +75,12 @@ def _change(draft: FoldState, here: Position, change: Change) -> str | None:
         case Restore(snapshot):
             _restore(draft, here, NaiveBayes.from_bytes(snapshot))
             return "before restore"
+        case TakeOver(other, erases):
+            draft.config = other.config
+            _restore(draft, here, NaiveBayes.from_contents(other.to_contents()))
+            if erases:
+                draft.progress.erasures = [text_of_position(here)]
+            return None if erases else "before rebuild"
 
 
 def _note_former_names(draft: FoldState, here: Position) -> None:

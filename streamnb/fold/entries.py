@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import hiredis
+
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidRow
 from streamnb.model.dates import DateOrder
 from streamnb.model.options import Options, Renames, checked_renames
 from streamnb.model.values import Kind, Label, shown
-from streamnb.wire.encoding import Fields, dumps, loads
+from streamnb.wire.encoding import Entry, Fields, dumps, loads, paired
 from streamnb.wire.feeds import FeedProgress
 from streamnb.wire.keys import Position, position_of
 
@@ -42,6 +44,8 @@ class LateLabel(NamedTuple):
     """The `label`, `proba` and `position` that the prediction got."""
     history: list[tuple[Position, Label]]
     """The id's earlier labels, oldest first."""
+    is_late: bool | None = None
+    """Whether its prediction was long ago, where the log is not at hand to tell."""
 
 
 class ForgetUnknown(NamedTuple):
@@ -95,8 +99,18 @@ class Restore(NamedTuple):
     snapshot: bytes
 
 
+class Rebuilt(NamedTuple):
+    """Replace the model with one that was rebuilt from an archive."""
+
+    snapshot: bytes
+    """A checkpoint from a little earlier in the log."""
+    tail: list[Entry]
+    """The entries since."""
+    erases: bool
+
+
 Change = Configure | Declare | Relabel | Reset | Restore
-LogEntry = Event | Batch | LateLabel | ForgetUnknown | RefusedLabel | LostEntries | Change
+LogEntry = Event | Batch | LateLabel | ForgetUnknown | RefusedLabel | LostEntries | Change | Rebuilt
 
 
 def _batch(data: bytes, fields: Fields, is_arrow: bool) -> Batch:
@@ -150,6 +164,18 @@ def _declare(data: bytes, fields: Fields) -> Declare:
     return Declare(checked.features, b"comma" in fields, checked.date_order)
 
 
+def _rebuilt(data: bytes, fields: Fields) -> Rebuilt:
+    parser = hiredis.Reader()
+    parser.feed(fields[b"tail"])
+    tail = [(position, flat) for position, flat in iter(parser.gets, False)]
+    if any(kind_of(paired(flat)) in REPLACEMENTS for _, flat in tail):
+        raise InvalidRow("the model was replaced while this one was rebuilt")
+    return Rebuilt(data, tail, fields[b"erases"] == b"1")
+
+
+REPLACEMENTS = b"reset", b"restore", b"rebuilt"
+"""The kinds of change after which nothing is left of the model before."""
+
 # By the field that names an entry's kind: its reader, given that field's value and all fields.
 CHANGES: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"configure": _configure,
@@ -157,6 +183,7 @@ CHANGES: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"relabel": lambda data, _: Relabel(checked_renames(json.loads(data))),
     b"reset": lambda *_: Reset(),
     b"restore": lambda data, _: Restore(data),
+    b"rebuilt": _rebuilt,
 }
 _READERS: dict[bytes, Callable[[bytes, Fields], LogEntry]] = {
     b"json": lambda data, _: Event(data),

@@ -34,19 +34,23 @@ def learn_event(state: FoldState, position: bytes, data: bytes) -> None:
         if provenance.former_names:
             label = former_names.followed(provenance.former_names, label)
         if event.unlearn:
-            _unlearn_event(state, event, label)
+            _unlearn_event(state, position, event, label)
         elif state.trainer.learn(position, event.features, label, event.weight, event.id):
             provenance.learned_rows.offer(state.trainer.model, event.features)
+            if state.journal:
+                state.journal.learned(position, event.id, event.features, label, event.weight)
         else:
             state.progress.counts[counters.DUPLICATES] += 1
     except InvalidRow as error:
         reject(state, position, b"json", data, str(error))
 
 
-def _unlearn_event(state: FoldState, event: Event, label: Any) -> None:
+def _unlearn_event(state: FoldState, position: bytes, event: Event, label: Any) -> None:
     progress = state.progress
     is_new = state.trainer.unlearn(event.features, label, event.weight, event.id, event.age)
     progress.counts[counters.UNLEARNED if is_new else counters.DUPLICATES] += 1
+    if is_new and state.journal:
+        state.journal.unlearned(position, event.id, event.features, label, event.weight, event.age)
     if is_new and progress.brought_back:
         key = key_of(event.id)
         progress.brought_back = [each for each in progress.brought_back if each != key]
@@ -86,6 +90,8 @@ def learn_table(state: FoldState, position: bytes, batch: Batch) -> None:
                 _learn_row_by_row(state, position, rows, part[_LABELS], weights)
             else:
                 state.provenance.learned_rows.offer_table(state.model, rows)
+                if state.journal:
+                    state.journal.learned_table(position, rows, labels, weights)
 
 
 def _followed(state: FoldState, labels: Any) -> Any:
@@ -110,6 +116,8 @@ def _learn_row_by_row(
             label = former_names.followed(state.provenance.former_names, y)
             state.trainer.learn(position, x, label, w)
             state.provenance.learned_rows.offer(state.model, x)
+            if state.journal:
+                state.journal.learned(position, None, x, label, w)
         except InvalidRow as error:
             event = {"features": x, "label": y}
             if weights is not None:

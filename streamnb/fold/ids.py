@@ -59,10 +59,15 @@ class IdWindow:
         """
         ring = np.frombuffer(self._ring, np.int64)
         places = self._oldest - 1 - np.arange(min(latest, len(ring)))
-        opposites = self.known.intersection((~ring[places]).tolist())
-        if opposites:
-            self.known -= opposites
-            ring[np.isin(ring, list(opposites))] = 0
+        self.discard((~ring[places]).tolist())
+
+    def discard(self, keys: Iterable[int]) -> None:
+        """Let the ids with these fingerprints come again."""
+        found = self.known.intersection(keys)
+        if found:
+            self.known -= found
+            ring = np.frombuffer(self._ring, np.int64)
+            ring[np.isin(ring, list(found))] = 0
 
     def oldest_first(self) -> "array[int]":
         """A copy of the fingerprints, in the order in which they came."""

@@ -6,19 +6,20 @@ or dropped by a reset or a restore. The provenance says which the model counted,
 """
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamnb.errors import InvalidRow, NeverLearned
 from streamnb.fold import counters, forgotten, former_names
 from streamnb.fold.accounts import Account, Labelled, is_among, name_now
 from streamnb.fold.entries import LateLabel
 from streamnb.fold.ids import fingerprint
+from streamnb.fold.journal import PassedOver
 from streamnb.fold.state import FoldState
 from streamnb.metrics.scorecard import Given, relabelled_answer
 from streamnb.model import serving
 from streamnb.model.classifier import NaiveBayes
 from streamnb.model.names import Covering
-from streamnb.model.values import name_of
+from streamnb.model.values import Label, name_of
 from streamnb.model.vectors import is_vector
 from streamnb.wire.keys import START, Position, position_of
 
@@ -33,18 +34,62 @@ def apply(state: FoldState, position: bytes, entry: LateLabel) -> str:
     """
     state.trainer.learn_queued()
     here = position_of(position)
+    journal = state.journal
+    rows_before = journal.rows if journal else 0
+    try:
+        outcome = _relearn(state, here, entry)
+    finally:
+        if journal and journal.rows == rows_before:
+            journal.note(PassedOver(here, is_refused=state.provenance.refused[-1:] == [here]))
+    if outcome is None:
+        return counters.DUPLICATES
+    new, history, counter, unlearn_error = outcome
+    scored = _last_scored(state, history)
+    if scored != new:
+        _rescore(state, position, entry, scored, new)
+    if unlearn_error:
+        raise unlearn_error
+    if new is None:
+        _note_forgotten(state, here, entry, history)
+    return counter
+
+
+def relearn(state: FoldState, here: Position, entry: LateLabel) -> None:
+    """`apply` for the model alone, without the metrics. It raises in the same way."""
+    outcome = _relearn(state, here, entry)
+    if outcome and outcome.unlearn_error:
+        raise outcome.unlearn_error
+
+
+def is_held(state: FoldState, labels: list[tuple[Position, Label]]) -> bool:
+    """Whether the model holds a row that has had these labels."""
+    history = _history(state, labels)
+    return any(each.holds(history) for each in state.provenance.accounts)
+
+
+class _Outcome(NamedTuple):
+    new: str | None
+    """The text of the row's class now."""
+    history: list[Labelled]
+    counter: str
+    unlearn_error: InvalidRow | None
+
+
+def _relearn(state: FoldState, here: Position, entry: LateLabel) -> _Outcome | None:
+    """Gives None for a repeat of a label that a merged model has brought."""
     model = state.model
     provenance = state.provenance
     new = None
     if entry.label is not None:
         entry = _under_present_name(state, here, entry)
         new = name_of(serving.known_spelling(model, entry.label), "the label")
-    history = _history(state, entry)
+
+    history = _history(state, entry.history)
     copies = [(each, held) for each in provenance.accounts if (held := each.holds(history))]
     is_repeat = bool(copies) and all(held.name == new for _, held in copies)
     if is_repeat and all(account is not provenance for account, _ in copies):
         provenance.refuse(here)  # So that the row stays in the account that has it.
-        return counters.DUPLICATES
+        return None
     wrong = [(each, held) for each, held in copies if held.name != new or each is not provenance]
     must_learn = new is not None and len(wrong) == len(copies)
 
@@ -60,20 +105,18 @@ def apply(state: FoldState, position: bytes, entry: LateLabel) -> str:
         except InvalidRow as error:
             account.note_stuck(held.at)
             unlearn_error = error
+            continue
+        if state.journal:
+            state.journal.labelled(here, entry, held.name, is_late=False, taken_back=True)
     if must_learn and not is_new_class:
         _learn(state, here, entry)
-    scored = _last_scored(state, history)
-    if scored != new:
-        _rescore(state, position, entry, scored, new)
-    if unlearn_error:
-        raise unlearn_error
 
+    counter = counters.DUPLICATES if is_repeat else counters.CORRECTED
     if new is None:
-        _note_forgotten(state, here, entry, history)
-        return counters.FORGOTTEN
-    if not copies:
-        return counters.LABELLED
-    return counters.DUPLICATES if is_repeat else counters.CORRECTED
+        counter = counters.FORGOTTEN
+    elif not copies:
+        counter = counters.LABELLED
+    return _Outcome(new, history, counter, unlearn_error)
 
 
 def _under_present_name(state: FoldState, here: Position, entry: LateLabel) -> LateLabel:
@@ -87,10 +130,10 @@ def _under_present_name(state: FoldState, here: Position, entry: LateLabel) -> L
     return entry._replace(label=label)
 
 
-def _history(state: FoldState, entry: LateLabel) -> list[Labelled]:
+def _history(state: FoldState, labels: list[tuple[Position, Label]]) -> list[Labelled]:
     """The id's earlier labels that were accepted, oldest first."""
     history = []
-    for at, label in entry.history:
+    for at, label in labels:
         if any(is_among(each.refused, at) for each in state.provenance.accounts):
             continue
         former = state.progress.former_names_at(at)
@@ -140,13 +183,17 @@ def _learn_what_fits(model: NaiveBayes, entry: LateLabel, late: bool) -> list[st
 
 def _learn(state: FoldState, at: Position, entry: LateLabel) -> None:
     """Learn the row, and note in the provenance what a correction will need to know."""
-    is_weighted = state.model.options.weighted
-    late = is_weighted and state.progress.is_long_ago(entry.answer.get("position", START))
+    late = entry.is_late
+    if late is None:
+        may_matter = state.model.options.weighted or state.journal is not None
+        late = may_matter and state.progress.is_long_ago(entry.answer.get("position", START))
     try:
         left_out = _learn_what_fits(state.model, entry, late)
     except InvalidRow:
         state.provenance.refuse(at)
         raise
+    if state.journal:
+        state.journal.labelled(at, entry, entry.label, late, taken_back=False)
     state.trainer.note_left_out(left_out)
     state.provenance.learned_rows.offer(state.model, entry.features)
     half_life = state.model.options.half_life

@@ -47,6 +47,8 @@ class Progress(msgspec.Struct):
     """The keys of those that a restore has undone."""
     default_names: list[str] = []
     """What the default label has been called, to restore a snapshot from before a relabelling."""
+    erasures: list[str] = []
+    """The position of the latest rebuild that erased rows, if there was one."""
     milestones: list[str] = []
     """The latest two positions at which `entries` was a multiple of `RECENT_ROWS`."""
 

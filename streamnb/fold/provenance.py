@@ -37,6 +37,11 @@ class Provenance(Account):
         """Those of the present log."""
         return [self, *(each for each in self.others if each.origin == self.origin)]
 
+    def skip(self, after: Position, through: Position) -> None:
+        """Note that the model has not learned a stretch of the log, later than all such before."""
+        for coverage in (self.counted, *(each.superseded for each in self.others)):
+            coverage.skip(after, through)
+
     def follow_all(self, notes: Collection[Note], here: Position | None) -> None:
         """Note changes to the model: at a position, or with None away from any log."""
         for note in notes:

@@ -11,6 +11,7 @@ from streamnb.errors import InvalidSnapshot
 from streamnb.fold import counters
 from streamnb.fold.accounts import Coverage
 from streamnb.fold.ids import IdWindow, Producers
+from streamnb.fold.journal import Journal
 from streamnb.fold.progress import Progress
 from streamnb.fold.provenance import Provenance
 from streamnb.fold.trainer import Trainer
@@ -36,7 +37,7 @@ class DeadLetter(NamedTuple):
     reason: str
 
 
-class Archive(NamedTuple):
+class KeptModel(NamedTuple):
     """A model as it was at some position, for the history."""
 
     position: str
@@ -64,9 +65,10 @@ class FoldState:
     scored: Coverage
     """The part of the log that the metrics cover. Like them, it carries on over a restore."""
     producers: Producers = field(default_factory=Producers)
+    journal: Journal | None = None
     # These two must reach Redis before a checkpoint passes the entries that made them.
     dead_letters: list[DeadLetter] = field(default_factory=list)
-    archives: list[Archive] = field(default_factory=list)
+    for_history: list[KeptModel] = field(default_factory=list)
 
     @classmethod
     def new(cls, config: ModelConfig, origin: int) -> Self:
@@ -95,9 +97,8 @@ class FoldState:
         self.progress.consumed += entries
         self.progress.entries += entries
         self.progress.counts[counters.LOST] += entries
-        superseded = (each.superseded for each in self.provenance.others)
-        for coverage in (self.provenance.counted, self.scored, *superseded):
-            coverage.skip(position_of(self.progress.position), through)
+        for each in (self.provenance, self.scored):
+            each.skip(position_of(self.progress.position), through)
 
     def _drifts(self) -> list[str]:
         del self.trainer.drifts[:-_DRIFTS_KEPT]
@@ -133,9 +134,9 @@ class FoldState:
             "refusals": progress.refusals,
         }
 
-    def archived(self, reason: str) -> Archive:
+    def kept(self, reason: str) -> KeptModel:
         """A copy of the state as it is now, for the history."""
-        return Archive(self.progress.position, reason, self.model.learned, self.to_contents())
+        return KeptModel(self.progress.position, reason, self.model.learned, self.to_contents())
 
     def to_contents(self) -> Contents:
         """A checkpoint: a snapshot of the model, with the rest beside it. It shares no memory."""

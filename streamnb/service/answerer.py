@@ -15,7 +15,7 @@ from streamnb.service import replies, requests
 from streamnb.service.logs import ModelLog
 from streamnb.service.recent import RecentRequests
 from streamnb.wire.channel import Channel
-from streamnb.wire.encoding import Entry, Fields, dumps, encode
+from streamnb.wire.encoding import Entry, Fields, encode, prediction_record
 from streamnb.wire.keys import GROUP, START, Keys, Position, position_of
 from streamnb.wire.link import Command, Link
 from streamnb.wire.messages import Question, Request
@@ -159,7 +159,12 @@ class Answerer:
         """Answer each request, refuse it, drop it as too old, or have it wait for its position."""
         now = time.time() + self.clock_offset
         limit = state.config.limits.event_bytes
+        self.recent.forget_if_erased(state)
         for entry, flat in entries:
+            if flat[0] == b"served":  # By a mirror, which sends some rows for the check of inputs.
+                self.recent.add(flat)
+                self._replies += entry, "", b""
+                continue
             try:
                 question, fields = requests.read(flat, limit)
                 after = None if question.after is None else position_of(question.after)
@@ -248,9 +253,7 @@ class Answerer:
         """The reply for one row. If it has an id, the row is remembered for a late label."""
         reply = replies.row_reply(state, request)
         if request.id is not None:
-            answer = {name: reply[name] for name in ("label", "proba", "position")}
-            given = encode(answer | {"time": requests.arrival(entry)})
-            record = given + b"\n" + dumps(request.features)
+            record = prediction_record(reply, requests.arrival(entry), request.features)
             self._to_remember += entry, name_of(request.id, "the id"), record
             self._unsent_bytes += len(record)
             reply["id"] = request.id

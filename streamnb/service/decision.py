@@ -24,7 +24,7 @@ class Action(enum.Enum):
     OPEN = "load the model, or create it if there is none"
     LOAD = "take up the newest good checkpoint"
     WRITE_BACK = "Redis has lost the model, so store the copy as its checkpoint"
-    ARCHIVE = "a new model has taken a lost one's place, so put the copy in the history and load"
+    SET_ASIDE = "a new model has taken a lost one's place, so put the copy in the history and load"
     FORK = "go on from what the log still has, under a new lineage"
 
 
@@ -71,7 +71,7 @@ def decide(facts: RedisFacts, copy: Copy | None, writer: Writer | None = None) -
     if writer and redis_lost_it:
         # A worker that started since may have made a new model. That one can give way only while
         # the log still has all that it learned.
-        return Action.ARCHIVE if has_model and facts.removed else Action.WRITE_BACK
+        return Action.SET_ASIDE if has_model and facts.removed else Action.WRITE_BACK
     if facts.lineage != copy.lineage:
         return Action.LOAD
     if is_in_step(facts, copy):

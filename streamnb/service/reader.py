@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from streamnb.errors import InvalidSnapshot, NewerSnapshot
 from streamnb.fold.apply import fold
@@ -18,6 +18,7 @@ from streamnb.wire.keys import START, Keys
 from streamnb.wire.link import Command, Link
 from streamnb.wire.scripts import script
 
+_WITH_SNAPSHOT = b"restore", b"rebuilt"
 _MOST_ENTRIES = 512
 _READ_BYTES = 4 * 2**20
 # One step's share of the fold. Requests wait for at most one step.
@@ -34,7 +35,7 @@ class NoGoodCheckpoint(InvalidSnapshot):
 
 
 class Reader:
-    """Owns a model's state, and keeps it up with the log. Workers and mirrors both use it.
+    """Owns a model's state, and keeps it up with the log. Workers, mirrors and archivers use it.
 
     Reading and folding overlap: `read_on` sends a read, `receive` queues what it brought, and
     `fold_some` works through the queue while the next read is on its way.
@@ -85,7 +86,7 @@ class Reader:
         if not self._last_folded:
             return False
         position, folded = self._last_folded
-        if folded[0] == b"restore":  # `receive` has put the snapshot in it, so it would differ.
+        if folded[0] in _WITH_SNAPSHOT:  # `receive` has put the snapshot in it, so it would differ.
             return False
         found = self.link.call(("XRANGE", self.keys.events, position, position))
         if not found:
@@ -159,7 +160,7 @@ class Reader:
     def _enqueue(self, entries: list[Entry]) -> None:
         """Queue entries for the fold, and size the next read by how large they are."""
         for _, flat in entries:
-            if flat[0] == b"restore":  # A large snapshot is in parts, and the fold does no I/O.
+            if flat[0] in _WITH_SNAPSHOT:  # A large one is in parts, and the fold does no I/O.
                 flat[1] = self.link.perform(parts.assemble(self.keys, flat[1]))
         first_and_last = entries[:1] + entries[-1:]
         bytes_of_two = sum(len(value) for _, flat in first_and_last for value in flat)
@@ -171,6 +172,21 @@ class Reader:
         """Fold a little, and keep one read on its way meanwhile."""
         self.keep_reading(state)
         self.fold_some(state)
+
+    def fold_one_read(
+        self, state: FoldState, look_at: Callable[[bytes], None] | None = None
+    ) -> bool:
+        """On a `SharedChannel`: read and fold some entries, and give whether there are more.
+
+        `look_at` is first shown the name of each one's first field.
+        """
+        self.read_on(state)
+        self.receive()
+        for _, flat in self.queue if look_at else ():
+            look_at(flat[0])  # type: ignore[misc]
+        while self.queue:
+            self.fold_some(state, _MOST_ENTRIES)
+        return self.channel.is_worth_reading
 
     def keep_reading(self, state: FoldState) -> None:
         """Send a read, unless one is on its way, nothing is new or the queue is long."""

@@ -40,6 +40,7 @@ class RecentRequests:
         self.most_bytes = MOST_BYTES
         self._requests: deque[tuple[int, list[bytes]]] = deque()
         self._size = 0
+        self._erasures: list[str] = []
         self._profiled = _Profiled()
         self._profile = Profile({}, {})
         self._compared: dict[str, Any] | None = None
@@ -55,8 +56,18 @@ class RecentRequests:
             oldest_size, _ = requests.popleft()
             self._size -= oldest_size
 
+    def forget_if_erased(self, state: FoldState) -> None:
+        """Drop all requests if rows have been erased since the last call, as some may be theirs."""
+        if state.progress.erasures != self._erasures:
+            self._erasures = state.progress.erasures
+            self._requests.clear()
+            self._size = 0
+            self._compared = None
+            self._profiled = _Profiled()
+
     def compared(self, state: FoldState) -> dict[str, Any] | None:
         """How the requests differ from what the model has learned. None before there are both."""
+        self.forget_if_erased(state)
         model = state.model
         if not self._requests or not model.learned:
             return None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 
 from streamnb.config import ModelConfig
 from streamnb.errors import InvalidSnapshot, RedisRefused
-from streamnb.fold.state import Archive, FoldState
+from streamnb.fold.state import FoldState, KeptModel
 from streamnb.model.container import FORMAT
 from streamnb.service.decision import Action, Writer, decide
 from streamnb.service.reader import NoGoodCheckpoint, Reader
@@ -102,7 +102,7 @@ class Recovery:
             self._reload(facts)
             return
         position = state.progress.position
-        about = Archive(position, "before upgrade", state.model.learned, ({}, {}))
+        about = KeptModel(position, "before upgrade", state.model.learned, ({}, {}))
         pieces = [self.reader.older_checkpoint]
         self.storage.add_bytes_to_history(self.link, facts.lineage, about, pieces)
         self.link.call(script("upgrade", self.keys, facts.lineage, position))
@@ -127,8 +127,8 @@ class Recovery:
                     self.log.error(
                         "Redis lost the model, so it was written back; unread entries are gone"
                     )
-            case Action.ARCHIVE:
-                self.storage.add_to_history(self.link, facts.lineage, state.archived("displaced"))
+            case Action.SET_ASIDE:
+                self.storage.add_to_history(self.link, facts.lineage, state.kept("displaced"))
                 self.log.error(
                     "Redis lost the model and a new one has taken its place;"
                     " `streamnb snapshot restore %s` brings the old one back",
@@ -208,7 +208,7 @@ class Recovery:
         """
         state = FoldState.from_contents(original.to_contents())
         state.dead_letters = original.dead_letters
-        state.archives = original.archives
+        state.for_history = original.for_history
         progress = state.progress
         facts = self.reader.fetch_facts(state)
         if facts.verdict == "diverged":

@@ -134,7 +134,7 @@ class Replica:
             self.reader.step(state)
             if self.upkeep.is_due(state):
                 self._keep_up(state)
-            elif state.dead_letters or state.archives:
+            elif state.dead_letters or state.for_history:
                 self.upkeep.saver.deliver(state)
         except OutOfStep:  # Requests are still answered, and the next step recovers.
             self.reader.stop()

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from streamnb.fold.state import Archive, FoldState
+from streamnb.fold.state import FoldState, KeptModel
 from streamnb.service.host import Host
 from streamnb.service.reader import Reader
 from streamnb.service.storage import Job, Storage
@@ -79,9 +79,9 @@ class Saver:
     def _start_next(self, state: FoldState, facts: RedisFacts) -> None:
         storage = self.storage
         lineage = self.reader.lineage
-        if state.archives:  # Before a checkpoint passes the entries that made them.
+        if state.for_history:  # Before a checkpoint passes the entries that made them.
             job = functools.partial(
-                storage.move_to_history, lineage=lineage, archives=state.archives
+                storage.move_to_history, lineage=lineage, for_history=state.for_history
             )
             self._start(SNAPSHOT, lambda: job)
             return
@@ -111,7 +111,7 @@ class Saver:
 
     def _snapshot_is_due(self, state: FoldState, facts: RedisFacts) -> bool:
         if not self._snapshot_written.time:  # The first interval runs from what Redis has.
-            self._snapshot_written = _Snapshotted(max(facts.archived, state.progress.origin))
+            self._snapshot_written = _Snapshotted(max(facts.last_kept, state.progress.origin))
             self._snapshot_started = self._snapshot_written
         last = self._snapshot_written
         if last.position == state.progress.position or not state.model.learned:
@@ -128,16 +128,16 @@ class Saver:
             where = latest.source.decode()
             self.log.warning("%d rejected, the latest at %s: %s", count, where, latest.reason)
         self.storage.write_dead_letters(self.link, state, self.reader.lineage)
-        archives = state.archives[:]  # A job may be removing them.
+        for_history = state.for_history[:]  # A job may be removing them.
         job_has_them = self.job is not None and self.job.writes == SNAPSHOT
-        if archives and not job_has_them and sum(map(_bytes_of, archives)) <= WHOLE_BYTES:
-            self.storage.move_to_history(self.link, self.reader.lineage, state.archives)
+        if for_history and not job_has_them and sum(map(_bytes_of, for_history)) <= WHOLE_BYTES:
+            self.storage.move_to_history(self.link, self.reader.lineage, state.for_history)
 
     def checkpoint_now(self, state: FoldState) -> None:
         """Return once Redis has a checkpoint at this state's position or later."""
         self.finish_job()
         self.deliver(state)
-        self.storage.move_to_history(self.link, self.reader.lineage, state.archives)
+        self.storage.move_to_history(self.link, self.reader.lineage, state.for_history)
         for _ in range(_COMMIT_ATTEMPTS):
             facts = self.reader.fetch_facts(state)
             if facts.lineage == self.reader.lineage and _covered(facts) >= state.progress.consumed:
@@ -188,6 +188,6 @@ def _covered(facts: RedisFacts) -> int:
     return facts.consumed - 1 if facts.damaged else facts.consumed
 
 
-def _bytes_of(archive: Archive) -> int:
-    _, arrays = archive.contents
+def _bytes_of(model: KeptModel) -> int:
+    _, arrays = model.contents
     return sum(each.nbytes for each in arrays.values())

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from streamnb.atomic import write_atomically
-from streamnb.fold.state import Archive, DeadLetter, FoldState
+from streamnb.fold.state import DeadLetter, FoldState, KeptModel
 from streamnb.model import container
 from streamnb.service.settings import WorkerSettings
 from streamnb.wire import parts
@@ -50,18 +50,18 @@ class Storage:
             link.call(script("dead_letters", self.keys, lineage, *bounds, *some))
         state.dead_letters.clear()
 
-    def move_to_history(self, link: Link, lineage: str, archives: list[Archive]) -> None:
+    def move_to_history(self, link: Link, lineage: str, for_history: list[KeptModel]) -> None:
         """Empty the list into the history. Each stays in it until it is written."""
-        while archives:
-            self.add_to_history(link, lineage, archives[0])
-            del archives[0]
+        while for_history:
+            self.add_to_history(link, lineage, for_history[0])
+            del for_history[0]
 
     def _stored(self, link: Link, pieces: list[Any], purpose: str) -> bytes:
         """What a script is given for these bytes: themselves, or the name of their parts."""
         return bytes(link.perform(parts.store(self.keys, pieces, purpose), _SECONDS_PER_PART))
 
     def add_to_history(
-        self, link: Link, lineage: str, model: Archive, min_age: float = 0
+        self, link: Link, lineage: str, model: KeptModel, min_age: float = 0
     ) -> list[Any]:
         """Add a model, unless the newest is younger than `min_age` seconds. Gives its bytes."""
         pieces = container.pieces(*model.contents)
@@ -69,7 +69,7 @@ class Storage:
         return pieces
 
     def add_bytes_to_history(
-        self, link: Link, lineage: str, model: Archive, pieces: list[Any], min_age: float = 0
+        self, link: Link, lineage: str, model: KeptModel, pieces: list[Any], min_age: float = 0
     ) -> None:
         """`add_to_history` for a model that is stored as these bytes."""
         size = sum(map(len, pieces))
@@ -107,7 +107,7 @@ class Storage:
 
     def snapshot_job(self, state: FoldState, lineage: str) -> Job:
         """Copy the state now, and give the job that adds it to the history and the directory."""
-        model = state.archived("scheduled")
+        model = state.kept("scheduled")
 
         def job(link: Link) -> None:
             min_age = 0.9 * self.settings.snapshot_seconds  # Each replica tries, and one is enough.

@@ -159,6 +159,7 @@ class Upkeep:
             int(late.correctable_days * _DAY),
             int(late.early_days * _DAY),
             b"" if late.default is None else encode(late.default),
+            self.host.prediction_bytes(self.host.memory(self.link)),
         )
         milliseconds = int(self.link.call(command))
         return max(milliseconds / 1000, 0.01)

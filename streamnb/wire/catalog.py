@@ -3,11 +3,18 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
+from streamnb.errors import RedisRefused
 from streamnb.wire.address import Address
-from streamnb.wire.keys import is_model_name
-from streamnb.wire.link import Link
+from streamnb.wire.facts import RedisFacts
+from streamnb.wire.keys import ROSTER, Keys, is_model_name, is_pattern
+from streamnb.wire.link import Link, Pool
+from streamnb.wire.scripts import script
+
+ARCHIVED = ROSTER.key("archived")
+"""A hash with a field for each model that has an archive, so that nobody must scan for them."""
 
 _KEY = re.compile(rb"snb:\{(.+)\}:(meta|events|requests|labels)")
 
@@ -42,3 +49,22 @@ def model_names(url: str, credential_provider: Any = None) -> list[str]:
                 raise address.failures[node]
             found.update(*scan(link))
     return sorted({name for name, kind in found if kind != "requests"})
+
+
+def archive_reports(
+    url: str, pattern: str, credential_provider: Any = None
+) -> Iterator[tuple[str, dict[str, Any] | None]]:
+    """What `status` says of the archive of a model, or of each of a pattern's that has one."""
+    pool: Pool = {}
+    address = Address(url, credential_provider)
+    with contextlib.closing(Link(address, ROSTER.slot, pool)) as link:
+        names = [pattern]
+        if is_pattern(pattern):
+            names = []
+            with contextlib.suppress(RedisRefused):
+                names = [each.decode() for each in link.call(("HGETALL", ARCHIVED))[::2]]
+        for name in names:
+            if fnmatchcase(name, pattern):
+                keys = Keys(name)
+                facts = RedisFacts(Link(address, keys.slot, pool).call(script("facts", keys)))
+                yield name, facts.archive()

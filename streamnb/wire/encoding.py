@@ -93,7 +93,14 @@ def dumps(message: Mapping[str, Any]) -> bytes:
     return data
 
 
-def loads(data: bytes) -> Any:
+def prediction_record(answer: Mapping[str, Any], seconds: float, row: Any) -> bytes:
+    """How Redis remembers a prediction: a line with its answer and time, and one with its row."""
+    given = {name: answer[name] for name in ("label", "proba", "position")}
+    given["time"] = seconds
+    return encode(given) + b"\n" + dumps(row)
+
+
+def loads(data: bytes | str) -> Any:
     """Read what `dumps` wrote."""
     try:
         return msgspec.json.decode(data)

@@ -15,13 +15,14 @@ IDLE_SECONDS = 60.0
 Verdict = Literal["intact", "trimmed", "replaced", "diverged"]
 
 _DEAD_SECONDS = 30
+_ARCHIVER_SECONDS = 10
 
 
 class RedisFacts:
     """The log, the newest checkpoint and the workers' reports, all read in one atomic step."""
 
     def __init__(self, reply: list[Any]) -> None:
-        now, meta, workers, deleted, verdict, added, length, last, following, archived, waiting = (
+        now, meta, workers, deleted, verdict, added, length, last, following, last_kept, waiting = (
             reply
         )
         self.now = int(now)
@@ -36,7 +37,7 @@ class RedisFacts:
         """Workers of many models that are alive. Their reports of a resting model grow old."""
         self.deleted = int(deleted)
         """When a model of this name was last deleted, or 0."""
-        self.archived = int(archived)
+        self.last_kept = int(last_kept)
         """When the newest snapshot of the history was kept, or 0."""
         self.verdict: Verdict = verdict.decode()
         """What became of the log at the cursor that was asked about."""
@@ -90,6 +91,23 @@ class RedisFacts:
         """Whether a worker that looks gone may only be resting, which the roster would tell."""
         silent = self.reports.keys() - self.workers
         return any(self.reports[name].get("on_roster") for name in silent)
+
+    @property
+    def has_archiver(self) -> bool:
+        """Whether one has shown life lately."""
+        return self.now - self.number("archive_seen") < 1000 * _ARCHIVER_SECONDS
+
+    def archive(self) -> dict[str, Any] | None:
+        """What `status` says of the model's archive, if it has one."""
+        if not self.text("archive"):
+            return None
+        report = json.loads(self.text("archive"))
+        return {
+            "directory": report["directory"],
+            "is_running": self.has_archiver,
+            "position": self.text("archive_position") or None,
+            "gaps": report["gaps"],
+        }
 
     def any_worker_can(self, *jobs: str) -> bool:
         """Whether a worker is alive, and has no trouble with these jobs."""

@@ -15,7 +15,15 @@ START = "0-0"
 KEY_NAMES = (
     *("events", "requests", "labels", "dead", "meta", "workers", "feeds"),
     *("snapshot", "previous", "history", "snapshots", "parts", "uploads"),
-    *("predictions", "labelled", "early", "waiting_since", "labelled_since", "early_since"),
+    *(
+        "predictions",
+        "earlier",
+        "labelled",
+        "early",
+        "waiting_since",
+        "labelled_since",
+        "early_since",
+    ),
 )
 """Everything that `model delete` removes. It leaves `deleted`, and reply lists expire."""
 
@@ -61,6 +69,12 @@ class Keys:
 
 ROSTER = Keys("*", is_model=False)
 """Where a worker of many models shows life, once for all of them."""
+
+
+def text_of_position(position: Position) -> str:
+    """A position as Redis writes it."""
+    milliseconds, sequence = position
+    return f"{milliseconds}-{sequence}"
 
 
 def position_of(value: Any) -> Position:

@@ -1,4 +1,4 @@
-"""Three workers and two producers under random faults. `make chaos` runs this at length.
+"""Three workers, two producers and an archiver under random faults. `make chaos` runs it at length.
 
 It runs once on one Redis, and then for a fifth as long on a Cluster that is resharded.
 Arguments: the number of faults, the number of events, and a seed.
@@ -7,6 +7,7 @@ Arguments: the number of faults, the number of events, and a seed.
 import contextlib
 import json
 import random
+import subprocess
 import sys
 import tempfile
 import threading
@@ -21,11 +22,13 @@ import pyarrow as pa
 from streamnb import Client, NaiveBayes
 from streamnb.wire.encoding import paired
 from streamnb.wire.keys import Keys, position_of
+from tests.archive.archives import caught_up
 from tests.rows import assert_same_bits, mixed_rows, split
-from tests.servers import Cluster, Server, WorkerProcess, eventually
+from tests.servers import ArchiverProcess, Cluster, Server, WorkerProcess, eventually
 
 KEYS = Keys("default")
 FAULTS = "kill", "pause", "drop", "restart"
+ARCHIVE_FAULTS = "rebuild", "kill archiver"
 SINGLES = 20
 LATE = 4
 
@@ -66,11 +69,30 @@ def inflict(fault, servers, cluster, workers, chance):
         server.restart()
 
 
-def model_of_log(directories):
-    """Learn the whole log, which the append-only file still has, without the worker's code."""
+def rebuild_without_a_bad_row(url, archive, patience):
+    """The first attempt is killed after some seconds, and faults may spoil the next ones."""
+    with Client(url, timeout=120) as client:
+        client.learn({"colour": "bad"}, "bad")
+    command = [sys.executable, "-m", "streamnb", "rebuild", archive, "--redis", url]
+    command += "--without", "colour=bad", "--apply", "--yes"
+    for seconds in (patience, *[None] * 20):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            done = subprocess.run(command, capture_output=True, text=True, timeout=seconds)
+            assert "Traceback" not in done.stderr, done.stderr
+            if not done.returncode:
+                return
+    raise AssertionError(done.stderr)
+
+
+def model_of_log(directories, before_rebuilds):
+    """Learn the whole log, which the append-only file still has, without the worker's code.
+
+    `before_rebuilds` gets the class counts before each rebuild, by position.
+    """
     reader = hiredis.Reader()
     model = NaiveBayes()
     seen = set()
+    position = None
     labels = {}
     for directory in directories:
         for path in sorted(directory.glob("appendonlydir/*.incr.aof")):
@@ -83,6 +105,11 @@ def model_of_log(directories):
     ]
     for command in sorted(appended, key=lambda each: position_of(each[2])):
         fields = paired(command[3:])
+        if b"rebuilt" in fields:
+            before_rebuilds[position] = model.class_counts
+        position = command[2].decode()
+        if fields.keys() & {b"rebuilt", b"note"} or b'"bad"' in fields.get(b"json", b""):
+            continue
         if b"late" in fields:
             x = json.loads(fields[b"prediction"].split(b"\n")[1])
             new = json.loads(fields[b"label"])
@@ -113,7 +140,30 @@ def check_each_replica(workers, client, expected):
         assert_same_bits(model, expected)
 
 
-def run(directory, faults, events, seed, worker_module="workers.nb_worker", clustered=False):
+def check_archive(client, archive, before_rebuilds, events):
+    """A rebuild would mend a worker's mistakes, so the replaced models are checked too."""
+    replaced = [each["id"] for each in client.snapshots() if each["reason"] == "before rebuild"]
+    assert replaced
+    for id in replaced:
+        counts = client.snapshot(id).class_counts
+        counts.pop("bad", None)
+        assert counts == before_rebuilds[id], "events were lost or doubled"
+    rows = caught_up(client, archive)
+    assert rows["left_out"].equals(rows["label"] == "bad")
+    rows = rows[rows["label"].isin(["p", "q"])]
+    assert len(rows) == len({x["x"] for x in rows["features"]}) == events
+    assert not client.status()["archive"]["gaps"]
+
+
+def run(
+    directory,
+    faults,
+    events,
+    seed,
+    worker_module="workers.nb_worker",
+    clustered=False,
+    archived=True,
+):
     chance = random.Random(seed)
     per_round = events // faults // 2
     with contextlib.ExitStack() as stack:
@@ -125,34 +175,52 @@ def run(directory, faults, events, seed, worker_module="workers.nb_worker", clus
         ]
         server = servers[0]
         cluster = clustered and Cluster(servers)
-        kinds = (*FAULTS, *["reshard"] * 3 * clustered)
+        kinds = (*ARCHIVE_FAULTS * archived, *FAULTS, *["reshard"] * 3 * clustered)
         workers = [
             stack.enter_context(WorkerProcess(place, server.url, module=worker_module)).serving()
             for place in places[2:]
         ]
+        archiver = ArchiverProcess(Path(tempfile.mkdtemp(dir=directory)), server.url)
+        processes = [*workers]
+        if archived:
+            processes.append(stack.enter_context(archiver).following())
+        rebuilding = None
+
+        def revive():
+            """One that starts while Redis is down exits, as it should."""
+            for each in processes:
+                if each.process.poll() is not None:
+                    last_words = each.log.splitlines()[-1]
+                    assert "no Redis answers" in last_words or "broke" in last_words, each.log
+                    each.start()
+
         turn = threading.Barrier(3, timeout=180)
-        with ThreadPoolExecutor(2) as threads:
+        with ThreadPoolExecutor(3) as threads:
             producers = [
                 threads.submit(produce, server.url, name, faults, per_round, turn) for name in "pq"
             ]
             for number in range(faults):
                 turn.wait()
                 fault = kinds[number] if number < len(kinds) else chance.choice(kinds)
-                inflict(fault, servers, cluster, workers, chance)
-                for worker in workers:  # One that starts while Redis is down exits, as it should.
-                    if worker.process.poll() is not None:
-                        assert (
-                            "no Redis answers" in worker.log.splitlines()[-1]
-                            or "broke" in worker.log.splitlines()[-1]
-                        ), worker.log
-                        worker.start()
+                if fault == "kill archiver":
+                    archiver.restart()
+                elif fault != "rebuild":
+                    inflict(fault, servers, cluster, workers, chance)
+                elif not rebuilding or rebuilding.done():
+                    assert not rebuilding or not rebuilding.result()
+                    arguments = server.url, archiver.archive, chance.uniform(2, 8)
+                    rebuilding = threads.submit(rebuild_without_a_bad_row, *arguments)
+                revive()
+            eventually(lambda: revive() or not rebuilding or rebuilding.done(), 300)
+            assert not rebuilding or not rebuilding.result()
             for producer in producers:
                 producer.result()
         client = stack.enter_context(Client(server.url, timeout=60))
 
         def all_serve():
+            revive()
             for worker in workers:
-                worker.start() if worker.process.poll() is not None else worker.resume()
+                worker.resume()
             status = client.status()
             pids = {int(each["name"].split(":")[1]) for each in status["workers"]}
             return (
@@ -167,9 +235,12 @@ def run(directory, faults, events, seed, worker_module="workers.nb_worker", clus
             "events were lost or doubled"
         )
         time.sleep(3)  # Until every pause has ended.
-        check_each_replica(workers, client, model_of_log(places[:2]))
-        assert not any("Traceback" in worker.log for worker in workers)
-        return status
+        before_rebuilds = {}
+        check_each_replica(workers, client, model_of_log(places[:2], before_rebuilds))
+        if archived:
+            check_archive(client, archiver.archive, before_rebuilds, sum(sent.values()))
+        assert not any("Traceback" in each.log for each in processes)
+        return status | {"rebuilds": len(before_rebuilds)}
 
 
 if __name__ == "__main__":
@@ -179,5 +250,6 @@ if __name__ == "__main__":
             status = run(scratch, faults // share, events // share, seed, clustered=clustered)
         print(
             f"{faults // share} faults{' on a Cluster' * clustered}: {status['learned']:,} learned,"
-            f" {status['lost']} lost, {status['duplicates']} retries dropped, 3 replicas equal"
+            f" {status['lost']} lost, {status['duplicates']} retries dropped, 3 replicas equal,"
+            f" {status['rebuilds']} rebuilds applied, each row archived once"
         )

@@ -26,6 +26,9 @@ class EveryRow:
     files: dict = field(default_factory=dict)
     """Whether each is learned, or taken back."""
     ignores_ids: bool = False
+    never_faded: bool = True
+    within_reach: set = field(default_factory=set)
+    """The predictions whose labels have all come since the last reset or restore."""
 
     def copy(self):
         return copy.deepcopy(self)
@@ -42,6 +45,7 @@ class EveryRow:
             return False
         for row in self.rows if self.half_life else ():
             row.weight *= 0.5 ** (1 / self.half_life)
+        self.never_faded &= not self.half_life
         self.rows.append(Row(who, label))
         self.classes.add(label)
         return True
@@ -91,6 +95,7 @@ class EveryRow:
         for row in self.rows:
             row.is_stuck |= bool(self.half_life) and half_life != self.half_life
         self.half_life = half_life
+        self.never_faded &= not half_life
 
     def merge(self, other):
         other = other.copy()

@@ -1,10 +1,11 @@
 """Any sequence of operations on two served models leaves each with just the rows that it should."""
 
+import contextlib
 import itertools
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -16,9 +17,13 @@ from hypothesis.stateful import (
 )
 
 from streamnb import Client, InvalidConfig
+from streamnb.archive import following
+from streamnb.cli.app import main
 from streamnb.client import feeding
 from streamnb.files.dataset import Dataset
 from streamnb.files.reading import Reading
+from streamnb.model.serving import class_names
+from tests.archive.archives import archiving, caught_up
 from tests.service.every_row import EveryRow
 
 LABELS = st.sampled_from("abc")
@@ -34,10 +39,25 @@ def latest(items, pick):
 
 
 class Served:
-    def __init__(self, url):
+    def __init__(self, url, directory):
+        self.url = url
         self.client = Client(url, f"run-{next(RUNS)}")
         self.oracle = EveryRow()
         self.predictions = []
+        self.archive = directory / self.client.model
+        self.archiver = contextlib.ExitStack()
+        self.client.configure({})
+        self.restart_archiver()
+
+    def restart_archiver(self):
+        self.archiver.close()
+        self.archiver.enter_context(archiving(self.archive, self.url, self.client.model))
+        caught_up(self.client, self.archive)
+
+    def rebuild(self, *options):
+        with pytest.raises(SystemExit) as exit_:
+            main(["rebuild", str(self.archive), "--redis", self.url, "--yes", *options])
+        assert not exit_.value.code
 
 
 class Sequences(RuleBasedStateMachine):
@@ -45,12 +65,13 @@ class Sequences(RuleBasedStateMachine):
         super().__init__()
         self.directory = directory
         self.first_half_life = half_life
-        self.live = Served(url)
-        self.other = Served(url)
+        self.live = Served(url, directory)
+        self.other = Served(url, directory)
         self.saved = []
 
     def teardown(self):
         for each in (self.live, self.other):
+            each.archiver.close()
             each.client.delete()
             each.client.close()
 
@@ -97,6 +118,7 @@ class Sequences(RuleBasedStateMachine):
         if is_new or not live.predictions:
             live.predictions.append(f"row{next(RUNS)}")
             live.client.predict({"who": live.predictions[-1]}, id=live.predictions[-1])
+            live.oracle.within_reach.add(live.predictions[-1])
             pick = 0
         who = latest(live.predictions, pick)
         live.client.label(who, label)
@@ -140,6 +162,27 @@ class Sequences(RuleBasedStateMachine):
         model, oracle = latest(self.saved, pick)
         self.live.client.restore(model)
         self.live.oracle = oracle.copy()
+        self.live.oracle.within_reach.clear()
+
+    @rule()
+    def restart_archiver(self):
+        self.live.restart_archiver()
+
+    @rule()
+    def rebuild(self):
+        self.live.rebuild("--apply")
+
+    @precondition(lambda self: self.live.oracle.within_reach and self.live.oracle.never_faded)
+    @rule(pick=PICK, erase=st.booleans())
+    def rebuild_without(self, pick, erase):
+        live = self.live
+        who = latest(sorted(live.oracle.within_reach), pick)
+        live.rebuild("--without", f"who={who}", "--erase" if erase else "--apply")
+        live.oracle.forget(who)
+        # A class that only this row has had is gone too.
+        live.oracle.classes &= set(class_names(live.client.snapshot()))
+        if erase and who in live.predictions:
+            live.predictions.remove(who)
 
     @rule(half_life=HALF_LIVES, renames=RENAMES, is_served=st.booleans())
     def change_elsewhere_and_bring_back(self, half_life, renames, is_served):
@@ -182,7 +225,8 @@ class Sequences(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("half_life", [None, 20])
-def test_any_sequence_leaves_the_right_rows(server, start_worker, tmp_path, half_life):
+def test_any_sequence_leaves_the_right_rows(server, start_worker, tmp_path, monkeypatch, half_life):
+    monkeypatch.setattr(following, "_WRITE_SECONDS", 0.02)
     start_worker(server.url, "run-*", checkpoint_seconds=5)
     for name, rows in FILES.items():
         lines = (f"{1000 + i},{who},{label}\n" for i, (who, label) in enumerate(rows))
@@ -192,6 +236,7 @@ def test_any_sequence_leaves_the_right_rows(server, start_worker, tmp_path, half
         settings=settings(
             max_examples=int(os.environ.get("STREAMNB_SEQUENCES", 25)),
             stateful_step_count=30,
+            phases=[Phase.generate],  # Shrinking against real processes takes many minutes.
             suppress_health_check=list(HealthCheck),
         ),
     )

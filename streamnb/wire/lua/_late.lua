@@ -1,5 +1,6 @@
 -- include _clock
 local predictions = prefix .. 'predictions'
+local earlier = prefix .. 'earlier'
 local labelled = prefix .. 'labelled'
 local early = prefix .. 'early'
 local waiting_since = prefix .. 'waiting_since'
@@ -24,8 +25,8 @@ end
 
 local function erase(id)
   local record = call('HGET', predictions, id)
-  if record then account(-cost(id, record)) end
-  for _, key in ipairs({predictions, labelled, early}) do call('HDEL', key, id) end
+  if record then account(-cost(id, record) - cost(id, call('HGET', earlier, id))) end
+  for _, key in ipairs({predictions, earlier, labelled, early}) do call('HDEL', key, id) end
   for _, key in ipairs({waiting_since, labelled_since, early_since}) do call('ZREM', key, id) end
 end
 

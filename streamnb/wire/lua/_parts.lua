@@ -16,8 +16,9 @@ end
 local function sweep()
   local all = call('HGETALL', uploads)
   if #all == 0 then return end
-  local newest_token, previous_token, fallback =
-    unpack(call('HMGET', meta, 'snapshot_parts', 'previous_parts', 'fallback'))
+  local newest_token, previous_token, fallback, held =
+    unpack(call('HMGET', meta, 'snapshot_parts', 'previous_parts', 'fallback', 'archive_position'))
+  if held and fallback and before(held, fallback) then fallback = held end
   for i = 1, #all, 2 do
     local token = all[i]
     local count, time, owner, id = all[i + 1]:match('^(%d+) (%d+) (%a+) ?(.*)')

@@ -2,6 +2,7 @@
 -- include _clock
 -- include _log
 -- include _parts
+-- include _trim
 -- include _when_full
 local serial, origin, lineage, position, consumed, folded_bytes, checkpointed_bytes, room, summary, size, data = unpack(ARGV)
 local old_serial, old_lineage, old_position, old_consumed, sent, damaged, old_token =
@@ -39,9 +40,9 @@ call('SET', snapshot, data)
 if not next_after(position) then checkpointed_bytes = sent or 0 end
 call('HSET', meta, 'serial', whole(serial + 1), 'origin', origin, 'lineage', lineage,
   'position', position, 'consumed', consumed, 'fallback_consumed', fallback_consumed,
-  'folded_bytes', folded_bytes, 'mark', checkpointed_bytes, 'room', room, 'summary', summary,
+  'folded_bytes', folded_bytes, 'checkpoint_mark', checkpointed_bytes, 'room', room, 'summary', summary,
   'time', whole(now), 'size', size, 'damaged', 0, 'fallback', fallback,
   'snapshot_parts', token, 'previous_parts', fallback_token)
-call('XTRIM', events, 'MINID', fallback)
+trim()
 sweep()
 return 1

@@ -1,6 +1,7 @@
 -- Ends what has waited too long, and gives the ms until more will have. Arguments: lineage, the
 -- most to end of each kind, the most early labels,
--- ms to keep predictions, labelled rows and early labels, the default label (or '').
+-- ms to keep predictions, labelled rows and early labels, the default label (or ''), the bytes that
+-- predictions may take.
 -- include _owned
 -- include _late
 -- include _order
@@ -8,6 +9,7 @@
 local most = tonumber(ARGV[2])
 local most_early = tonumber(ARGV[3])
 local waiting_age, labelled_age, early_age, default_label = unpack(ARGV, 4, 7)
+if call('HGET', meta, 'prediction_room') ~= ARGV[8] then call('HSET', meta, 'prediction_room', ARGV[8]) end
 local queued = call('XRANGE', prefix .. 'labels', '-', '+', 'COUNT', 1)[1]
 local clock = queued and math.min(now, tonumber(queued[1]:match('%d+'))) or now -- It may be in time.
 local wait = 86400000
