@@ -29,5 +29,23 @@ services:
     stop_grace_period: 30s
     restart: unless-stopped
 
+  # It stores every learned row, so it runs only with `--profile archive`. To rebuild:
+  # docker compose exec archive streamnb rebuild /home/streamnb/archive
+  archive:
+    profiles: [archive]
+    build:
+      context: .
+      dockerfile: workers/Dockerfile
+    command: streamnb archive /home/streamnb/archive
+    environment:
+      STREAMNB_REDIS_URL: redis://redis:6379/0
+    volumes:
+      - archive:/home/streamnb/archive
+    depends_on:
+      redis:
+        condition: service_healthy
+    restart: unless-stopped
+
 volumes:
   redis-data:
+  archive:

@@ -23,6 +23,7 @@ from streamnb.config import ModelConfig, StreamLimits
 from streamnb.wire.keys import DEFAULT_URL
 from streamnb.wire.messages import json_schema
 from tests.rows import assert_same_statistics, learned, mixed_rows, split
+from tests.servers import Process, eventually
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -42,7 +43,7 @@ def assert_prints(expected, actual, example):
 @pytest.mark.parametrize(
     "page", [path for path, text in PAGES.items() if BLOCK.search(text)], ids=lambda path: path.name
 )
-def test_a_pages_examples(page, server, start_worker, tmp_path, monkeypatch):
+def test_a_pages_examples(page, server, start_worker, stack, tmp_path, monkeypatch):
     start_worker(server.url)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STREAMNB_REDIS_URL", server.url)
@@ -61,6 +62,10 @@ def test_a_pages_examples(page, server, start_worker, tmp_path, monkeypatch):
             )
         else:
             for command, expected in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", code, re.MULTILINE):
+                if command.endswith(" &"):
+                    archiver = stack.enter_context(Process(tmp_path, command.split()[:-1]))
+                    eventually(lambda archiver=archiver: "archiving to" in archiver.log)
+                    continue
                 line = command.replace("redis-cli", f"redis-cli -p {server.port}")
                 result = subprocess.run(
                     line, shell=True, capture_output=True, text=True, check=False
