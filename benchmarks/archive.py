@@ -104,7 +104,7 @@ def rebuilding():
         )
 
 
-def remembering(seconds=15):
+def remembering(seconds=10):
     heading("`Mirror.predict` with an id", "Calls", "Median", "p99", "Dropped", "`close` takes")
     X, y = data.frame(20_000, 2)
     rows = [x for x, _ in data.pairs(X, y)]

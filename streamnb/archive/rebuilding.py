@@ -118,6 +118,12 @@ class Rebuild:
                 found.append(f"{name}={value}")
         return found
 
+    def unsent_features(self) -> list[str]:
+        """Those of the selection that are ignored, if a file was fed. Its rows then lack them."""
+        kinds = self.live.model.kinds
+        ignored = {name for name, _ in self.selection.values if kinds.get(name) == "ignore"}
+        return sorted(ignored) if self.live.provenance.feeds else []
+
     def first_learned(self) -> Position | None:
         """From where on the model has held any of the selected rows, as far as can be told."""
         if self.values_in_base() or self.replay.from_base:

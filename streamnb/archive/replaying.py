@@ -91,6 +91,8 @@ class Replay:
         self._number = self.base.number - 1
         self._not_learned: dict[str, Counter[int]] = defaultdict(Counter)
         """By label, the fingerprints of the events that were left out or refused."""
+        self._without_fingerprints: list[tuple[int, Array]] = []
+        """More of those that were left out: a segment's number, and their indexes in it."""
 
     def advance(self, segments: list[Segment], through: Position) -> None:
         """Fold what these segments have up to a position, and that was not folded before."""
@@ -106,6 +108,8 @@ class Replay:
         self.state.progress.position = text_of_position(through)
 
     def _follow_change(self, header: Header) -> None:
+        if "relabel" in header.change:
+            self._take_fingerprints()
         self.settings.follow(self.state, header)
         former = self.state.provenance.former_names
         for name in former.keys() & self._not_learned.keys():
@@ -132,7 +136,7 @@ class Replay:
             if (takes_back[part] | is_late[part]).any():
                 self._fold_rows(rows[part], start, is_out, by_time, by_value, was_out)
             else:
-                self._note_left_out(rows[part].filter(is_out[part] & ~was_out[part]))
+                self._note_left_out(number, rows[part], start, is_out[part] & ~was_out[part])
                 self._learn_events(rows[part].filter(~is_out[part]))
             newly_out = is_out[part] & ~was_out[part]
             self.left_out[number].append(start + np.flatnonzero(newly_out))
@@ -199,6 +203,7 @@ class Replay:
         """Whether a row that is taken back is to be subtracted."""
         if row.answer is not None:
             return not is_undone and late_labels.is_held(self.state, row.details.history)
+        self._take_fingerprints()
         not_learned = self._not_learned.get(former_names.key_of(row.label))
         key = fingerprint(row.features, row.weight) if not_learned else 0
         if not_learned and not_learned[key] > 0:
@@ -243,9 +248,19 @@ class Replay:
         else:
             learned_rows.offer_table(model, features)
 
-    def _note_left_out(self, events: pa.Table) -> None:
-        for row in each_row(events):
-            self._note_event_left_out(row)
+    def _note_left_out(self, number: int, events: pa.Table, first: int, are_out: Array) -> None:
+        ids = events["id"].filter(are_out).drop_null().to_pylist()
+        self.ids_left_out.update(filter(None, map(key_of, ids)))
+        if are_out.any():
+            self._without_fingerprints.append((number, first + np.flatnonzero(are_out)))
+
+    def _take_fingerprints(self) -> None:
+        """They are slow, and only needed once an event is taken back or a class is renamed."""
+        for number, indexes in self._without_fingerprints:
+            _, rows = self.folder.read(number)
+            for row in each_row(rows.take(indexes)):
+                self._note_not_learned(row)
+        self._without_fingerprints.clear()
 
     def _note_event_left_out(self, row: Row) -> None:
         key = key_of(row.id)

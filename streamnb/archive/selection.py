@@ -73,6 +73,8 @@ class Selection:
         """Whether a row has one of the values, also as one item of a list."""
         if not self.values or type(row) is not dict:
             return False
+        if all(type(row.get(name)) is str for name, _ in self.values):  # Far faster.
+            return any(respelled(row[name]) == text for name, text in self.values)
         try:
             return any((name, text) in self.values for name, texts in _flat(row) for text in texts)
         except InvalidRow:  # As for a name that is too long.

@@ -216,6 +216,8 @@ def _out_of_reach(built: "Rebuild") -> Iterator[str]:
         yield f"out of reach: the {counted(replay.rows_in_base, 'row')} inside {where}, of {when}"
     if values := built.values_in_base():
         yield f"that snapshot has rows with {listed(values)}"
+    if names := built.unsent_features():
+        yield f"out of reach: fed files' rows, as `feed` does not send the ignored {listed(names)}"
     if replay.restarted:
         yield f"under these settings it loses what it had of {listed(sorted(replay.restarted))}"
     for reason, rows in replay.refused.most_common():

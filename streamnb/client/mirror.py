@@ -199,12 +199,12 @@ class Mirror:
             explanation = loads(encode(model.explain_one(x))) if explain else None
             position = state.progress.position
             if id is not None:
-                self._remember(state, id, x, Answer(label, proba, position, ignored))
+                self._remember(state, id, x, label, proba)
         if top is not None:
             proba = likeliest(proba, top)
         return Answer(label, proba, position, ignored, explanation)
 
-    def _remember(self, state: FoldState, id: Any, x: Row, answer: Answer) -> None:
+    def _remember(self, state: FoldState, id: Any, x: Row, label: Any, proba: Any) -> None:
         """The row is written out at once, as the caller may go on to change it."""
         if not self._recorder:
             self._recorder = Recorder(self._target)
@@ -212,7 +212,8 @@ class Mirror:
         if late is not self._late_labels:
             self._late_labels = late
             self._recorder.rules = Rules(late.max_bytes or 0, late.default is None)
-        record = prediction_record(answer.to_dict(), time.time() + self._clock_offset, sendable(x))
+        now = time.time() + self._clock_offset
+        record = prediction_record(label, proba, state.progress.position, now, sendable(x))
         within(record, state.config.limits.event_bytes, "event_bytes")
         self._recorder.add(name_of(id, "the id"), record)
 

@@ -73,7 +73,7 @@ class Journal:
     def __init__(self) -> None:
         self._items: list[pa.RecordBatch | Changed | PassedOver] = []
         self._events: list[tuple[bytes, Any, Any, Any, Any]] = []
-        """Each row's position, id, features, label and weight."""
+        """Each row's position, id, features as JSON, label and weight."""
         self._unusual: dict[int, dict[str, Any]] = {}
         """The other columns, by index in `_events`, of the rows that have any."""
         self.rows = 0
@@ -86,7 +86,7 @@ class Journal:
         if weight:
             if len(self._events) >= _MOST_WAITING:
                 self._tabulate()
-            self._events.append((position, id, features, label, weight))
+            self._events.append((position, id, encode(features), label, weight))
             self.rows += 1
 
     def unlearned(
@@ -152,7 +152,7 @@ class Journal:
         positions, ids, features, labels, weights = zip(*self._events, strict=True)
         columns: dict[str, Any] = {
             "position": positions,
-            "features": _as_json(features),
+            "features": features,
             "weight": np.array(weights, np.float64),
             **_label_columns(labels),
         }

@@ -150,6 +150,8 @@ def text_of(value: Any, what: str) -> str:
 
 def name_of(value: Any, what: str) -> str:
     """The text of a label, an id or a feature name."""
+    if type(value) is int and 0 <= value < 2**63:
+        return str(value)
     is_own_text = type(value) is str and value and value.isascii()
     text: str = value if is_own_text else text_of(value, what)
     if len(text) > MAX_NAME:

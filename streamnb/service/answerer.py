@@ -253,7 +253,8 @@ class Answerer:
         """The reply for one row. If it has an id, the row is remembered for a late label."""
         reply = replies.row_reply(state, request)
         if request.id is not None:
-            record = prediction_record(reply, requests.arrival(entry), request.features)
+            answer = reply["label"], reply["proba"], reply["position"]
+            record = prediction_record(*answer, requests.arrival(entry), request.features)
             self._to_remember += entry, name_of(request.id, "the id"), record
             self._unsent_bytes += len(record)
             reply["id"] = request.id

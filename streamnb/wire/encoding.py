@@ -15,6 +15,7 @@ from streamnb.model.values import (
     is_list,
     items_of,
     shown,
+    text_of,
 )
 from streamnb.model.vectors import as_numbers
 
@@ -93,10 +94,11 @@ def dumps(message: Mapping[str, Any]) -> bytes:
     return data
 
 
-def prediction_record(answer: Mapping[str, Any], seconds: float, row: Any) -> bytes:
+def prediction_record(label: Any, proba: Any, position: str, seconds: float, row: Any) -> bytes:
     """How Redis remembers a prediction: a line with its answer and time, and one with its row."""
-    given = {name: answer[name] for name in ("label", "proba", "position")}
-    given["time"] = seconds
+    if not _ONLY_TEXT.issuperset(map(type, proba)):
+        proba = {text_of(each, "a label"): p for each, p in proba.items()}
+    given = {"label": label, "proba": proba, "position": position, "time": seconds}
     return encode(given) + b"\n" + dumps(row)
 
 

@@ -72,6 +72,10 @@ def test_it_equals_the_live_model_after_files_and_json_of_any_shape(
         client.learn({"n": 2**53 + i if i > 250 else i, "v": i / 3 if i < 200 else i}, "a")
     client.learn_many([{"n": None, "v": float("nan")}, {"n": True, "v": "high"}], ["a", "b"])
     assert_same_statistics(rebuilt(), client.snapshot())
+    assert (
+        "not send the ignored ticket_id"
+        in cli("rebuild", archive, "--without", "ticket_id=1000").err
+    )
 
 
 def test_a_bad_hour_is_left_out_with_what_it_took_back(client, archive, rebuilt, cli):

@@ -86,7 +86,8 @@ def as_list(column: Column) -> list[Any]:
     try:
         if isinstance(column, pa.DictionaryArray) and column.type.value_type != pa.string_view():
             column = column.dictionary_decode()  # Or each value takes ten times as long.
-        return column.to_pylist(maps_as_pydicts="lossy")  # type: ignore[no-any-return]
+        maps = "lossy" if pa.types.is_nested(column.type) else None  # Which takes the slow way.
+        return column.to_pylist(maps_as_pydicts=maps)  # type: ignore[no-any-return]
     except CONVERSION_ERRORS as error:
         raise InvalidRow(f"a column of type {column.type} cannot be read: {error}") from None
 
