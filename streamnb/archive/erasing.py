@@ -80,10 +80,10 @@ def outdate_log(c: Conversation) -> Steps[None]:
         yield from c.ask("checkpoint", position.decode())
 
 
-def delete_snapshots(c: Conversation, since: Position, until: Position) -> Steps[int]:
+def delete_snapshots(c: Conversation, since: Position | None, until: Position) -> Steps[int]:
     """Delete those of the history that are from within that stretch of the log."""
     deleted = 0
     for snapshot in (yield from history.snapshots(c)):
-        if since <= position_of(snapshot["id"]) < until:
+        if since and since <= position_of(snapshot["id"]) <= until:
             deleted += yield from history.delete_snapshot(c, snapshot["id"])
     return deleted

@@ -160,13 +160,13 @@ def _erase(client: Client, built: "Rebuild") -> None:
     await_archive(client, built.folder)
     built.catch_up()
     since = built.first_learned()
+    # Also now, as a run that follows an interrupted one may find no row to tell it which.
+    snapshots = client.perform(erasing.delete_snapshots, since, built.replay.position)
     position = _apply(client, built, erases=True)
     client.perform(erasing.outdate_log)
     await_archive(client, built.folder)
     letters = client.perform(erasing.delete_dead_letters, built.selection)
-    snapshots = (
-        client.perform(erasing.delete_snapshots, since, position_of(position)) if since else 0
-    )
+    snapshots += client.perform(erasing.delete_snapshots, since, position_of(position))
     erased = (
         counted(built.replay.rows_left_out, "row"),
         counted(predictions, "remembered prediction"),

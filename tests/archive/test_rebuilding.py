@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from streamnb import NaiveBayes
+from streamnb import NaiveBayes, NoWorker
+from streamnb.archive import erasing
 from streamnb.wire.keys import Keys
 from tests.archive.archives import archiving, caught_up, holds_text, moment
 from tests.rows import assert_same_statistics, embedded_rows, learned, mixed_rows, split
@@ -96,7 +97,7 @@ def test_a_bad_hour_is_left_out_with_what_it_took_back(client, archive, rebuilt,
     shown = cli("rebuild", archive, "--without-time", start, end).out
     assert "without 202 rows" in shown
     assert ["bad", "200", "0"] in [line.split() for line in shown.splitlines()]
-    live, new = (line.split()[-2:] for line in shown.splitlines() if "log loss" in line).__next__()
+    live, new = shown.partition("log loss")[2].split()
     assert float(new) < float(live)
 
 
@@ -231,6 +232,22 @@ def test_erasing_leaves_no_trace_of_a_customer(client, archive, cli, raw, server
     client.label("other", Y[100])
     assert_same_statistics(client.snapshot(), learned(ROWS[:101]))
     assert_same_statistics(rebuilt(), learned(ROWS[:101]))
+
+
+def test_an_interrupted_erasure_is_finished_by_the_next(client, archive, cli, monkeypatch):
+    def interrupt(_):
+        raise NoWorker("interrupted")
+
+    client.learn_many([{"customer": "c-4711"}, {"customer": "other"}], ["a", "b"])
+    client.configure({"half_life": 100})
+    assert client.snapshots()
+    erase = "rebuild", archive, "--without", "customer=c-4711", "--erase", "--yes"
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "outdate_log", interrupt)
+        cli(*erase, code=1)
+    cli(*erase)
+    assert not client.snapshots()
+    assert not holds_text(archive, "c-4711")
 
 
 def test_erasing_reaches_a_labelled_prediction_inside_the_snapshot(
