@@ -60,11 +60,8 @@ class Archiver:
         try:
             Link(self._address, pool=self._pool).call(("TIME",))
             for name in self._named:
-                following = self._follow(name)
-                try:
-                    following.step()
-                except RedisUnavailable:
-                    following.stop()
+                with contextlib.suppress(RedisUnavailable):  # Its first turn tries again.
+                    self._follow(name).start()
             while not self.stopping:
                 self._scan_if_due()
                 for name in list(self._following):
@@ -78,7 +75,7 @@ class Archiver:
 
     def release(self) -> list[str]:
         """Have Redis stop keeping the models' logs for an archive. Gives those that it did."""
-        names = [*self._named, *self._matching()]
+        names = self._wanted()
         with contextlib.closing(Link(self._address, pool=self._pool)) as link:
             released = []
             for keys in map(Keys, names):
@@ -92,11 +89,12 @@ class Archiver:
         with contextlib.suppress(RedisRefused):  # The user may be allowed only one model's keys.
             Link(self._address, ROSTER.slot, self._pool).call((command, ARCHIVED, *arguments))
 
-    def _matching(self) -> list[str]:
-        if not self._patterns:
-            return []
-        names = model_names(self._url, self._credential_provider)
-        return [name for name in names if any(fnmatchcase(name, each) for each in self._patterns)]
+    def _wanted(self) -> list[str]:
+        names = model_names(self._url, self._credential_provider) if self._patterns else []
+        matching = [
+            name for name in names if any(fnmatchcase(name, each) for each in self._patterns)
+        ]
+        return [*self._named, *matching]
 
     def _follow(self, name: str) -> Following:
         path = self._directory if self._has_one_model else self._directory / folder_name(name)
@@ -112,7 +110,7 @@ class Archiver:
             return
         self._scan_at = time.monotonic() + _SCAN_SECONDS
         try:
-            for name in self._matching():
+            for name in self._wanted():
                 if name not in self._following:
                     self._follow(name)
         except (StreamNBError, OSError) as error:

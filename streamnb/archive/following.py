@@ -61,6 +61,11 @@ class Following:
         self._gaps: list[str] = []
         self._write_at = self._checkpoint_at = self._prune_at = 0.0
 
+    def start(self) -> None:
+        """Begin now if there is a model, and raise what keeps this folder from being its archive."""
+        with contextlib.suppress(OutOfStep):
+            self._resume()
+
     def step(self) -> bool:
         """Fold a little, and write what is due. Gives whether the log has more."""
         try:

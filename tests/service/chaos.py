@@ -195,7 +195,8 @@ def run(
                     each.start()
 
         turn = threading.Barrier(3, timeout=180)
-        with ThreadPoolExecutor(3) as threads:
+        with ThreadPoolExecutor(3) as threads, contextlib.ExitStack() as on_failure:
+            on_failure.callback(turn.abort)  # Or the producers would wait for their next turn.
             producers = [
                 threads.submit(produce, server.url, name, faults, per_round, turn) for name in "pq"
             ]
@@ -211,6 +212,7 @@ def run(
                     arguments = server.url, archiver.archive, chance.uniform(2, 8)
                     rebuilding = threads.submit(rebuild_without_a_bad_row, *arguments)
                 revive()
+            on_failure.pop_all()
             eventually(lambda: revive() or not rebuilding or rebuilding.done(), 300)
             assert not rebuilding or not rebuilding.result()
             for producer in producers:
