@@ -62,7 +62,7 @@ class Following:
         self._write_at = self._checkpoint_at = self._prune_at = 0.0
 
     def start(self) -> None:
-        """Begin now if there is a model, and raise what keeps this folder from being its archive."""
+        """Begin now if there is a model. Raises if this folder cannot be its archive."""
         with contextlib.suppress(OutOfStep):
             self._resume()
 
