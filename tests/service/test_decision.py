@@ -47,7 +47,7 @@ CASES = {
         "WAIT",
     ),
     "a new model has its whole log": (NEW_MODEL, "WRITE_BACK", "LOAD"),
-    "a new model has trimmed its log": (NEW_MODEL | {"removed": 1}, "ARCHIVE", "LOAD"),
+    "a new model has trimmed its log": (NEW_MODEL | {"removed": 1}, "SET_ASIDE", "LOAD"),
     "an older model was written back": ({"origin": 50, "lineage": "old"}, "LOAD", "LOAD"),
     "another replica forked": ({"lineage": "theirs"}, "LOAD", "LOAD"),
     "trimmed behind a checkpoint": (TRIMMED | {"consumed": 15}, "LOAD", "LOAD"),

@@ -25,6 +25,7 @@ def test_a_remembered_prediction_can_be_looked_up(client, cli):
             "time": pytest.approx(time.time(), abs=60),
             "position": position,
             "labels": labels,
+            "earlier": [],
         }
     )
     assert client.lookup("other") is None
