@@ -75,6 +75,11 @@ def is_archive(path: str | Path) -> bool:
     return (Path(path) / "_snapshots").is_dir()
 
 
+def holds_archives(path: Path) -> bool:
+    """Whether a folder is an archive, or has one for each of several models."""
+    return is_archive(path) or any(map(is_archive, path.iterdir()))
+
+
 def position_at(rows: pa.Table, index: SupportsIndex) -> Position:
     """The position of one of a table's rows."""
     return position_of(rows["position"][index].as_py())

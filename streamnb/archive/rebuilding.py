@@ -28,6 +28,7 @@ from streamnb.metrics.scorecard import Given, Metrics
 from streamnb.model import container
 from streamnb.model.values import text_of
 from streamnb.native.arrays import Array
+from streamnb.wire.encoding import keyed_by_text
 from streamnb.wire.keys import Position, position_of
 
 REPLACED = "the live model was reset, restored or rebuilt meanwhile; nothing was changed"
@@ -161,7 +162,7 @@ def _scored(state: FoldState, rows: pa.Table | None) -> dict[str, Any]:
         with contextlib.suppress(InvalidRow):
             truth = former_names.followed(state.provenance.former_names, row.label)
             label, proba, _ = state.model.answer_one(row.features)
-            by_name = {text_of(each, "a label"): p for each, p in proba.items()}
+            by_name = keyed_by_text(proba)
             answer = None if label is None else text_of(label, "a label")
             answers.append(Given(by_name, answer, text_of(truth, "a label"), 0, retract=False))
     metrics = Metrics()

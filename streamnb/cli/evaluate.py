@@ -76,7 +76,7 @@ def evaluate(
     given = ModelConfig.read(config) if config else None
     _refuse_conflicts(time, labelled_at, delay, shuffle, tune, weighted)
     _refuse_overwriting(file, [report, save, predictions])
-    is_archive = Path(file, "_snapshots").is_dir() or any(Path(file).glob("*/_snapshots"))
+    is_archive = _is_archive(Path(file))
     if is_archive and (time or delay or shuffle or reading != Reading()):
         raise InvalidConfig("an archive has its own labels, kinds and times; give only --config")
     if time:
@@ -124,6 +124,14 @@ def evaluate(
         chosen.model.save(save)
     if report:
         _write_report(report, Path(source.name).name, contest, remarks)
+
+
+def _is_archive(path: Path) -> bool:
+    if not path.is_dir():  # A file must not wait for the import.
+        return False
+    from streamnb.archive.folder import holds_archives
+
+    return holds_archives(path)
 
 
 class _Source(NamedTuple):

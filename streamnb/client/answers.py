@@ -12,6 +12,7 @@ import msgspec
 
 from streamnb.client.reports import ExplanationReport, MaybeNone
 from streamnb.model.values import Label, text_of
+from streamnb.wire.encoding import keyed_by_text
 
 
 @dataclass(slots=True)
@@ -73,12 +74,9 @@ class Answer:
         dict
             Ready for JSON: the keys of `proba` are text.
         """
-        proba = self.proba
-        if {*map(type, proba)} != {str}:
-            proba = {text_of(label, "a label"): p for label, p in proba.items()}
         reply: dict[str, Any] = {
             "label": self.label,
-            "proba": proba,
+            "proba": keyed_by_text(self.proba),
             "position": self.position,
             "ignored": self.ignored,
         }

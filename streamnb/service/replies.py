@@ -5,17 +5,14 @@ from typing import Any
 from streamnb.errors import InvalidRow
 from streamnb.fold.ids import fingerprint
 from streamnb.fold.state import FoldState
-from streamnb.model.values import text_of
 from streamnb.wire.arrow import read_table
 from streamnb.wire.batches import read_lines
-from streamnb.wire.encoding import Fields, encode, paired
+from streamnb.wire.encoding import Fields, encode, keyed_by_text, paired
 from streamnb.wire.messages import TOKEN, Request, read_row
 from streamnb.wire.top import likeliest
 
 MOST_BYTES = 4 * 2**20
 """Of a batch's probabilities, and of the replies that wait to be sent together."""
-
-_ONLY_TEXT = frozenset({str})
 
 
 class TooLarge(InvalidRow):
@@ -74,9 +71,10 @@ def row_reply(state: FoldState, request: Request) -> dict[str, Any]:
     label, proba, ignored = state.model.answer_one(request.features)
     reply: dict[str, Any] = {"label": label, "proba": proba, "position": state.progress.position}
     reply["ignored"] = ignored
-    if not _ONLY_TEXT.issuperset(map(type, proba)):  # JSON keys are text, so labels go beside them.
+    by_text = keyed_by_text(proba)
+    if by_text is not proba:  # JSON keys are text, so labels go beside them.
         reply["labels"] = list(proba)
-        reply["proba"] = {text_of(label, "a label"): p for label, p in proba.items()}
+        reply["proba"] = by_text
     if request.explain:
         reply["explanation"] = state.model.explain_one(request.features)
     return reply

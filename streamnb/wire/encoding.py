@@ -94,11 +94,16 @@ def dumps(message: Mapping[str, Any]) -> bytes:
     return data
 
 
+def keyed_by_text(proba: dict[Any, float]) -> dict[str, float]:
+    """Probabilities as JSON can carry them: the same dict, unless a label is not text."""
+    if _ONLY_TEXT.issuperset(map(type, proba)):
+        return proba
+    return {text_of(label, "a label"): p for label, p in proba.items()}
+
+
 def prediction_record(label: Any, proba: Any, position: str, seconds: float, row: Any) -> bytes:
     """How Redis remembers a prediction: a line with its answer and time, and one with its row."""
-    if not _ONLY_TEXT.issuperset(map(type, proba)):
-        proba = {text_of(each, "a label"): p for each, p in proba.items()}
-    given = {"label": label, "proba": proba, "position": position, "time": seconds}
+    given = {"label": label, "proba": keyed_by_text(proba), "position": position, "time": seconds}
     return encode(given) + b"\n" + dumps(row)
 
 
